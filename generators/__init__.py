@@ -1,0 +1,1 @@
+"""Generator back ends, one per file."""

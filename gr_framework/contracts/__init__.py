@@ -1,0 +1,1 @@
+"""What a generator, solver, add-on or encoder must provide."""

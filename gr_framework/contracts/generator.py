@@ -1,0 +1,68 @@
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from gr_framework.contracts.component import Component
+from gr_framework.data.inputs import DataSpec
+from gr_framework.errors import ScholarError
+from gr_framework.learning.tones import Tones
+
+if TYPE_CHECKING:
+    from gr_framework.learning.lesson import Lesson
+
+TONE_SAMPLES = 128
+
+
+class Generator(Component, ABC):
+    """A model of every task's inputs so far. A condition stands for one (task, class) pair."""
+
+    class Config(Component.Config):
+        match_tones: bool = True  # for conditional generators of pixels
+
+    config: Config
+    spec: DataSpec
+    tones: Tones | None
+
+    @property
+    def conditional(self) -> bool:
+        """Whether `sample` heeds its conditions."""
+        return True
+
+    def build(self, spec: DataSpec) -> None:
+        """Create the networks, or raise `ScholarError` for data that they cannot take."""
+
+    @abstractmethod
+    def fit(self, lesson: "Lesson") -> None:
+        """Learn `lesson.rows` and keep the earlier conditions."""
+
+    @abstractmethod
+    def sample(self, conditions: Tensor) -> Tensor:
+        """Draw one row per condition: (n,) -> (n, *spec.shape)."""
+
+    def set_up(self, spec: DataSpec) -> None:
+        self.spec = spec
+        self.tones = Tones() if self.config.match_tones and spec.pixels and self.conditional else None
+        self.build(spec)
+
+    def learn(self, lesson: "Lesson") -> None:
+        self.fit(lesson)
+        self.eval()
+        if self.tones:
+            for positions in lesson.rows.groups():
+                self.tones.add_condition(lesson.rows.x[positions])
+            conditions = torch.arange(len(self.tones.real), device=lesson.device)
+            samples = self.draw(conditions.repeat_interleave(TONE_SAMPLES), raw=True)
+            self.tones.calibrate(samples.unflatten(0, (-1, TONE_SAMPLES)))
+
+    @torch.no_grad()
+    def draw(self, conditions: Tensor, raw: bool = False) -> Tensor:
+        """`sample`, in pieces that fit in memory. Unless `raw`, pixels are finished for use."""
+        x = torch.empty(len(conditions), *self.spec.shape, device=conditions.device)
+        for target, part in zip(x.split(1024), conditions.split(1024), strict=True):
+            drawn = self.sample(part)
+            if drawn.shape != target.shape:
+                raise ScholarError(f"{type(self).__name__}.sample gave shape {tuple(drawn.shape)}, not {tuple(target.shape)}")
+            target.copy_(self.tones(drawn, part) if self.tones and not raw else drawn)
+        return x.clamp_(0, 1) if self.spec.pixels and not raw else x

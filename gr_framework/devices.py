@@ -1,0 +1,71 @@
+"""Where a run computes: one device, or one per process under torchrun."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from gr_framework.errors import ScholarError
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` is this process's GPU if there is one, and otherwise the CPU."""
+    if name == "auto":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if name not in ["cpu", *gpus] and not (name == "cuda" and gpus):
+        raise ScholarError(f"device '{name}' is not available; choose from: {', '.join(['auto', 'cpu', *gpus])}")
+    device = torch.device(name)
+    if device.type == "cuda":
+        torch.cuda.set_device(device.index or 0)
+    return device
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def world_size() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def local_rows(batch_size: int) -> int:
+    """This process's part of a batch."""
+    return max(2, batch_size // world_size())
+
+
+@contextmanager
+def process_group(device: torch.device) -> Iterator[None]:
+    """Join the other processes if torchrun started several."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or dist.is_initialized():
+        yield
+        return
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield
+    finally:
+        dist.destroy_process_group()
+
+
+def average_across_ranks(tensors: Sequence[Tensor]) -> None:
+    if world_size() > 1:
+        flat = torch.cat([tensor.reshape(-1) for tensor in tensors]) / world_size()
+        dist.all_reduce(flat)
+        for tensor, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
+            tensor.copy_(part.view(tensor.shape))
+
+
+def copy_from_first_rank(tensors: Iterable[Tensor]) -> None:
+    if world_size() > 1:
+        for tensor in tensors:
+            shared = tensor.detach().contiguous()
+            dist.broadcast(shared, 0)
+            tensor.detach().copy_(shared)
+
+
+def wait_for_all_ranks() -> None:
+    if world_size() > 1:
+        dist.barrier()

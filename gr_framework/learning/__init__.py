@@ -1,0 +1,1 @@
+"""The Scholar and what it needs to learn one task."""

@@ -1,0 +1,141 @@
+"""The one gradient loop, used by generators, solvers and compression."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gr_framework.devices import average_across_ranks, copy_from_first_rank, rank
+from gr_framework.errors import ScholarError
+from gr_framework.learning.monitor import Monitor
+from gr_framework.options import Training
+from gr_framework.randomness import seeded
+
+Terms = dict[str, Tensor]
+
+REPORT_EVERY = 50  # losses are read this rarely because a read makes the host wait for a GPU
+WARM_UP = 0.1
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A module, and the named terms whose sum it minimises at each step."""
+
+    module: nn.Module
+    losses: Callable[[int], Terms]
+    repeats: int = 1  # updates per step, each with its own index
+    around_update: Callable[[int], AbstractContextManager[Any]] = nullcontext
+    frozen_statistics: bool = False
+
+
+def optimise(
+    phase: str, task: int, seed: int, settings: Training, objectives: Sequence[Objective], monitor: Monitor
+) -> None:
+    learners = [_Learner(objective, settings) for objective in objectives]
+    saved = monitor.recall(phase)
+    for number, learner in enumerate(learners if saved else []):
+        learner.restore(under(f"{number}.", saved))
+    recent: list[Terms] = []
+    for step in range(int(saved.get("step", 0)), settings.steps):
+        with seeded(seed, task, phase, step, rank()):
+            recent.append({name: term for learner in learners for name, term in learner.step(step).items()})
+        done = step + 1
+        if done % REPORT_EVERY == 0 or done == settings.steps:
+            monitor.on_losses(phase, done, settings.steps, _means(recent, done, f"task {task + 1}, {phase}"))
+            state = {f"{n}.{key}": value for n, each in enumerate(learners) for key, value in each.state().items()}
+            monitor.on_state(phase, {**state, "step": torch.tensor(done)}, done == settings.steps)
+            recent.clear()
+    for learner in learners:
+        learner.finish()
+
+
+def learning_rate(settings: Training, step: int) -> float:
+    progress = (step + 0.5) / settings.steps
+    if settings.schedule == "cosine":
+        return settings.lr * min(progress / WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
+    drops = sum(progress > milestone for milestone in settings.milestones) if settings.schedule == "steps" else 0
+    return settings.lr * settings.milestone_factor**drops
+
+
+def under(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The entries of `state` that start with `prefix`, without it."""
+    return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
+
+
+def _means(recent: list[Terms], done: int, where: str) -> dict[str, float]:
+    means = {}
+    for name in dict.fromkeys(name for terms in recent for name in terms):
+        present = [(done - len(recent) + i + 1, terms[name]) for i, terms in enumerate(recent) if name in terms]
+        values = torch.stack([value for _, value in present]).float()
+        average_across_ranks([values])
+        if not values.isfinite().all():
+            step = present[int(values.isfinite().logical_not().nonzero()[0])][0]
+            raise ScholarError(f"the loss '{name}' is not finite in {where} step {step}; try a lower learning rate")
+        means[name] = float(values.mean())
+    return means
+
+
+class _Learner:
+    """An objective with its optimiser and its running average of weights."""
+
+    def __init__(self, objective: Objective, settings: Training) -> None:
+        self.objective, self.settings = objective, settings
+        self.parameters = [p for p in objective.module.parameters() if p.requires_grad]
+        self.averages = [p.detach().clone() for p in self.parameters if settings.average]
+        shared: dict[str, Any] = {"lr": settings.lr, "weight_decay": settings.weight_decay, "fused": True}
+        self.optimiser = (
+            torch.optim.AdamW(self.parameters, betas=(settings.momentum, settings.beta2), **shared)
+            if settings.optimiser == "adam"
+            else torch.optim.SGD(self.parameters, momentum=settings.momentum, **shared)
+        )
+        for module in objective.module.modules():
+            module.training = not (objective.frozen_statistics and hasattr(module, "running_mean"))
+
+    def step(self, step: int) -> Terms:
+        objective, settings = self.objective, self.settings
+        self.optimiser.param_groups[0]["lr"] = learning_rate(settings, step)
+        for index in range(step * objective.repeats, (step + 1) * objective.repeats):
+            with torch.autocast(self.parameters[0].device.type, torch.bfloat16, enabled=settings.mixed_precision):
+                terms = objective.losses(index)
+            gradients = torch.autograd.grad(list(terms.values()), self.parameters, materialize_grads=True)
+            average_across_ranks(gradients)
+            for parameter, gradient in zip(self.parameters, gradients, strict=True):
+                # The fused optimisers walk memory in order, so both must be laid out alike.
+                same_layout = gradient.stride() == parameter.stride()
+                parameter.grad = gradient if same_layout else torch.empty_like(parameter).copy_(gradient)
+            with objective.around_update(index):
+                self.optimiser.step()
+        # The decay starts low, so that a short run's average is not mostly its starting point.
+        decay = min(settings.average, (1 + step) / (10 + step))
+        for average, parameter in zip(self.averages, self.parameters, strict=False):
+            average.lerp_(parameter.detach(), 1 - decay)
+        return {name: term.detach() for name, term in terms.items()}
+
+    def finish(self) -> None:
+        self.optimiser.zero_grad()
+        for average, parameter in zip(self.averages, self.parameters, strict=False):
+            parameter.detach().copy_(average)
+        copy_from_first_rank(self.objective.module.buffers())
+        self.objective.module.eval()
+
+    def state(self) -> dict[str, Tensor]:
+        state = {f"module.{key}": value for key, value in self.objective.module.state_dict().items()}
+        state |= {f"average.{index}": average for index, average in enumerate(self.averages)}
+        for index, parameter in enumerate(self.parameters):
+            moments = self.optimiser.state[parameter]
+            state |= {f"optimiser.{index}.{key}": value for key, value in moments.items()}
+        return state
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        self.objective.module.load_state_dict(under("module.", state))
+        for index, average in enumerate(self.averages):
+            average.copy_(state[f"average.{index}"])
+        for index, parameter in enumerate(self.parameters):
+            self.optimiser.state[parameter] = {
+                key: value.to(parameter.device, copy=True) if key == "step" else torch.empty_like(parameter).copy_(value)
+                for key, value in under(f"optimiser.{index}.", state).items()
+            }

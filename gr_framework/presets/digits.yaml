@@ -1,0 +1,10 @@
+# The default job: a small VAE and MLP on scikit-learn's 8x8 digits.
+generator: vae
+solver: mlp
+mlp: {hidden: [256, 256]}
+solver.steps: 250
+solver.lr: 3e-3
+solver.noise: 0.1
+vae: {hidden: [192, 192], latent: 8, steps: 300, lr: 4e-3, batch_size: 64, beta: 0.3}
+gan: {hidden: [192, 192], critic_hidden: [128, 128], latent: 8, steps: 600}
+diffusion: {width: 128, steps: 500, lr: 4e-3, distill_pool: 1024}

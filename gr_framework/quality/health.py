@@ -1,0 +1,31 @@
+"""Cheap checks after every task, which need no download."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+SAMPLES = 32  # per condition
+ENOUGH = 8  # real rows of a class, to say anything about it
+
+
+def vanished_conditions(samples: Tensor, real: Mapping[int, Tensor]) -> list[int]:
+    """The conditions whose real rows hardly any sample resembles.
+
+    A sample resembles its nearest real row, unless it is much further from it than real rows are
+    from each other. Classes whose own real rows fail that test cannot be judged this way.
+    """
+    real = {condition: rows for condition, rows in real.items() if len(rows) >= ENOUGH}
+    if not real:
+        return []
+    rows = torch.cat(list(real.values())).flatten(1)
+    owners = torch.cat([torch.full((len(part),), condition) for condition, part in real.items()])
+    gaps, neighbours = torch.cdist(rows, rows).fill_diagonal_(torch.inf).min(1)
+    distances, nearest = torch.cdist(samples.flatten(0, 1).flatten(1), rows).min(1)
+    vanished = []
+    for condition in real:
+        own = owners == condition
+        resembling = own[nearest] & (distances <= 1.25 * gaps[own].max())
+        if own[neighbours[own]].float().mean() >= 0.5 and resembling.sum() < 0.1 * samples.shape[1]:
+            vanished.append(condition)
+    return vanished

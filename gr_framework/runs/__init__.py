@@ -1,0 +1,1 @@
+"""Whole runs and studies: configuration, evaluation, logging and the run folder."""

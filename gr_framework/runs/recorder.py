@@ -1,0 +1,48 @@
+"""The monitor of a run: progress bars, metrics.jsonl, W&B and snapshots."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+from tqdm import tqdm
+
+from gr_framework.console import is_first_process
+from gr_framework.learning.monitor import Monitor
+from gr_framework.runs.folder import RunFolder, Snapshots
+from gr_framework.runs.tracking import Tracker
+
+
+class Recorder(Monitor):
+    def __init__(self, folder: RunFolder, tracker: Tracker, task: int) -> None:
+        self.folder, self.tracker, self.task = folder, tracker, task
+        self.snapshots = Snapshots(folder.path, task, folder.setup.config.run.snapshot_seconds)
+        self.mix: dict[str, float] = {}
+        self.alive: dict[str, bool] = {}  # whether each loss term has been other than zero
+        self.bar: tqdm | None = None
+
+    def on_mix(self, rows: Mapping[str, int], replay_weight: float) -> None:
+        self.mix = {**rows, "replay_weight": replay_weight}
+
+    def on_losses(self, phase: str, step: int, steps: int, losses: Mapping[str, float]) -> None:
+        if not is_first_process():
+            return
+        terms = {f"{phase}/{name}": value for name, value in losses.items()}
+        self.alive |= {name: self.alive.get(name, False) or value != 0 for name, value in terms.items()}
+        self.log({f"{phase}/step": (self.task - 1) * steps + step, **terms})
+        if self.bar is None:
+            self.bar = tqdm(desc=f"task {self.task} {phase}", total=steps, initial=step, leave=False, disable=None)
+        self.bar.set_postfix(losses, refresh=False)
+        self.bar.update(step - self.bar.n)
+        if step == steps:
+            self.bar.close()
+            self.bar = None
+
+    def on_state(self, phase: str, state: Mapping[str, Tensor], finished: bool) -> None:
+        self.snapshots.remember(phase, state, finished)
+
+    def recall(self, phase: str) -> Mapping[str, Tensor]:
+        return self.snapshots.recall(phase)
+
+    def log(self, values: Mapping[str, Any]) -> None:
+        self.folder.log({"task": self.task, **values})
+        self.tracker.log({"task": self.task, **values})

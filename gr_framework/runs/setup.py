@@ -1,0 +1,131 @@
+"""From what the user typed to a configuration, its data and a scholar."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gr_framework import registry
+from gr_framework.data.cache import cached, content_key
+from gr_framework.data.dataset import Dataset
+from gr_framework.data.images import SMALL_SIDE, ImageFiles
+from gr_framework.data.inputs import Encoded, shape_of
+from gr_framework.data.sources import BUILT_IN, read_dataset
+from gr_framework.data.stream import Stream, make_stream
+from gr_framework.errors import ScholarError
+from gr_framework.learning import checkpoint
+from gr_framework.learning.augment import Augmentation
+from gr_framework.learning.scholar import Scholar
+from gr_framework.options import Options, Training
+from gr_framework.runs.config import Config, resolve
+from gr_framework.runs.settings import Settings, flatten, preset_layers, read_config
+
+
+@dataclass(frozen=True)
+class Setup:
+    config: Config
+    stream: Stream
+    fingerprint: str  # of the data and the parent
+    chosen_because: str | None  # why this preset, if the user named none
+
+
+class _Shorthands(Options):
+    joint: bool
+
+
+def set_up(flags: Settings, trust_code: bool = False, strict: bool = True) -> Setup:
+    """Later wins: defaults, the parent run, the preset, the config file, the flags."""
+    flags = dict(flags)
+    if _Shorthands.parse({"joint": flags.pop("joint", False)}).joint:
+        if str(flags.get("generator")).lower() != "none" or "addons" in flags:
+            raise ScholarError("--joint trains on all real data, so it takes no --generator and no --addons")
+        flags |= {"generator": None, "addons": ["joint"]}
+    file = read_config(Path(flags.pop("config"))) if "config" in flags else {}
+    given = {key: value for key, value in (file | flags).items() if str(value) not in ("None", "null")}
+    parent = checkpoint.read_manifest(Path(given["from"]).expanduser()) if "from" in given else None
+    if parent:
+        checkpoint.require_trust(parent, trust_code)
+        if "data" not in given:
+            raise ScholarError("--from needs the new data to learn; add --data")
+    layers = [_inherited(parent)] if parent else []
+    layers += [*(preset_layers(str(given["preset"])) if "preset" in given else []), file, flags]
+    automatic = not parent and "preset" not in given
+    if "preset" in given or parent:  # otherwise the data decide the preset, and that the components
+        resolve(layers, strict)
+    run = resolve(layers, strict=False).run
+    dataset = read_dataset(run.data)
+    if parent and isinstance(dataset.train.x, ImageFiles):
+        dataset = dataset.spelled_like([condition.label for condition in parent.conditions])
+
+    preset, reason = _choose_preset(run.data, dataset, run.stream, given) if automatic else (run.preset, None)
+    if automatic and preset:
+        layers = [*preset_layers(preset), *layers]
+    config = resolve(layers, strict)
+    tasks = config.run.tasks or ({"cifar100": 10}.get(run.data, 5) if run.public_data or run.stream == "permuted" else 1,)
+    located = {key: str(Path(path).expanduser().resolve()) for key in ("data", "parent") if (path := getattr(run, key))}
+    settled = {**located, "preset": preset, "tasks": tasks} | ({"data": run.data} if run.data in BUILT_IN else {})
+    config = replace(config, run=config.run.model_copy(update=settled))
+    stream = make_stream(dataset.with_test_set(run.validation), config.run)
+    return Setup(config, stream, content_key([dataset.fingerprint(), parent]), reason)
+
+
+def starting_scholar(config: Config) -> Scholar:
+    """A new scholar, or the parent's with this run's training settings."""
+    fresh = config.make_scholar()
+    if config.run.parent is None:
+        return fresh
+    parent = Scholar.load(config.run.parent, device=config.run.device, trust_code=True)  # `set_up` has checked
+    adjustable = {*Training.model_fields, *Augmentation.model_fields, "label_smoothing", "unlabelled"}
+    before, after = (_structure(scholar, adjustable) for scholar in (parent, fresh))
+    for key in dict.fromkeys([*before, *after]):
+        if before.get(key) != after.get(key):
+            raise ScholarError(f"--from cannot change {key} from {before.get(key)} to {after.get(key)}; leave it out")
+    for old, new in zip(parent.parts.values(), fresh.parts.values(), strict=True):
+        old.config = new.config
+    parent.replay, parent.seed = fresh.replay, fresh.seed
+    return parent
+
+
+def encode_stream(stream: Stream, scholar: Scholar, cache: bool | None) -> Stream:
+    """Read and encode all the data now, so that a broken file is named before any training."""
+    if stream.options.stream == "permuted" and not (scholar.encoded_spec.pixels and scholar.encoder.invertible):
+        raise ScholarError("a permuted stream shuffles pixels, so it needs images and --encoder none")
+
+    def encode(x: Any) -> Encoded:
+        files = isinstance(x, ImageFiles)
+        if scholar.encoder.invertible or not (not files if cache is None else cache):
+            return scholar.encode(x)
+        content = (path.read_bytes() for path in x.paths) if files else [x]
+        encoder = [type(scholar.encoder).__name__, scholar.encoder.config, *scholar.encoder.state_dict().values()]
+        return Encoded(cached(content_key([content_key(content), *encoder]), lambda: scholar.encode(x).values))
+
+    return stream.encoded(encode)
+
+
+def _choose_preset(source: str, dataset: Dataset, stream: str, given: Settings) -> tuple[str, str]:
+    x = dataset.train.x
+    shape = x.typical_shape if isinstance(x, ImageFiles) else shape_of(x)
+    if source == "digits":
+        return "digits", "the default for this data set"
+    if len(shape) == 1 or stream == "permuted":
+        return "vectors", "the rows have no spatial layout"
+    small = max(shape[1:]) <= SMALL_SIDE
+    if given.get("encoder", "none" if small and shape[0] == 1 else "timm") == "none":
+        return "pixels", "small images are replayed as pixels"
+    return "photos", "colour or large images are replayed as features"
+
+
+def _inherited(parent: checkpoint.Manifest) -> Settings:
+    settings: dict[str, Any] = {"generator": None, "scenario": parent.scenario, "seed": parent.seed}
+    settings |= {part.kind: part.name for part in parent.parts if part.kind != "addon"}
+    settings["addons"] = [part.name for part in parent.parts if part.kind == "addon"]
+    sections = {registry.section_of(part.name): part.options for part in parent.parts}
+    return settings | flatten({"replay": dict(parent.replay), **sections})
+
+
+def _structure(scholar: Scholar, adjustable: set[str]) -> dict[str, Any]:
+    """What a scholar's learned state depends on."""
+    structure: dict[str, Any] = {"scenario": scholar.scenario}
+    for role, part in scholar.parts.items():
+        structure[role] = type(part).__name__
+        structure |= {f"{role}.{key}": value for key, value in part.config if key not in adjustable}
+    return structure

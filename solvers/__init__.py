@@ -1,0 +1,1 @@
+"""Solver backbones, their add-ons, and frozen encoders."""

@@ -1,0 +1,1 @@
+"""Continual-learning methods that act on the solver, one per file."""

@@ -1,0 +1,47 @@
+"""Elastic weight consolidation (Kirkpatrick et al. 2017), and its online form (Schwarz et al. 2018)."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor
+
+from gr_framework import Lesson
+from gr_framework.options import Fraction
+from solvers.addons.penalty import Penalty, Spring
+from solvers.addons.sensitivity import mean_sensitivity, some_rows
+
+
+class EWC(Penalty):
+    """Holds each weight as firmly as its Fisher information says."""
+
+    class Config(Penalty.Config):
+        strength: NonNegativeFloat = 1e6
+        online: bool = False
+        decay: Fraction = 1.0  # online only
+        samples: PositiveInt | None = 4000
+        expectation: Literal["exact", "sampled"] = "exact"
+
+    config: Config
+    terms = ("ewc",)
+
+    def measure(self, lesson: Lesson) -> list[Tensor]:
+        """F = mean over rows of sum_c p(c|x) (d log p(c|x) / d theta)^2."""
+
+        def signals(logits: Tensor, outputs: list[Tensor]) -> Iterator[tuple[Tensor, ...]]:
+            log_p = logits.double().log_softmax(1)  # a confident row's gradient rounds to zero in float32
+            p = log_p.detach().exp()
+            terms = p.sqrt() * log_p if self.config.expectation == "exact" else log_p.gather(1, p.multinomial(1))
+            for term in terms.sum(0):
+                yield torch.autograd.grad(term, outputs, retain_graph=True)
+
+        return mean_sensitivity(lesson, some_rows(lesson.rows, self.config.samples), signals, torch.square)
+
+    def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor, task: int) -> None:
+        if self.config.online:
+            spring.anchor, spring.importance = parameter, self.config.decay * spring.importance + importance
+        else:  # one quadratic per task adds up to one quadratic about their weighted mean
+            total = spring.importance + importance
+            spring.anchor = torch.lerp(spring.anchor, parameter, (importance / total).nan_to_num(1.0))
+            spring.importance = total

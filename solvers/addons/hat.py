@@ -1,0 +1,96 @@
+"""Hard attention to the task (Serra et al. 2018)."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+from torch import Tensor, nn
+
+from gr_framework import Addon, GrowingEmbedding, Lesson, Plan, Scholar, ScholarError, Step
+from gr_framework.learning.syllabus import Syllabus
+from solvers.addons.updates import held_back, old_head
+
+
+class HAT(Addon):
+    """Gives each task a mask over the units, and freezes what finished tasks use."""
+
+    class Config(Addon.Config):
+        sparsity: NonNegativeFloat = 0.75
+        sharpness: float = Field(400.0, gt=1)
+        embedding_rate: PositiveFloat = 1.0  # multiplies the learning rate for the masks
+
+    config: Config
+    scenarios = ("task",)
+    scenario_reason = "it needs the task's identity at test time"
+    terms = ("hat",)
+
+    def owns(self, scholar: Scholar) -> set[str]:
+        return {"the shared layers' updates", "the distillation term", "the exemplars"}
+
+    def check(self, scholar: Scholar, syllabus: Syllabus) -> None:
+        if scholar.generator:
+            raise ScholarError("hat forgets nothing, so replay has nothing to add; use --generator none")
+        if not scholar.solver.sites():
+            raise ScholarError("hat needs a chain of hidden layers to gate; use the mlp or the cnn solver")
+
+    def build(self, scholar: Scholar) -> None:
+        self.embeddings = nn.ModuleList(GrowingEmbedding(site.width) for site in scholar.solver.sites())
+
+    def begin_task(self, lesson: Lesson) -> Plan:
+        for module in self.embeddings:
+            assert isinstance(module, GrowingEmbedding)
+            module.grow(lesson.task + 1)
+        self._epoch = max(10, math.ceil(len(lesson.rows) / lesson.scholar.solver.config.batch_size))
+        self._used = [(embedding[:-1] > 0).any(0).float() for embedding in self.parameters()]
+        # Shared statistics would drift under the finished tasks.
+        return Plan(freeze_statistics=lesson.task > 0)
+
+    def gate(self, site: int, activations: Tensor, tasks: Tensor, step: int | None) -> Tensor:
+        embedding = list(self.parameters())[site]
+        mask = (embedding[tasks] > 0).float() if step is None else self._attention(embedding, step)[None]
+        return activations * mask.view(*mask.shape, *[1] * (activations.ndim - 2))
+
+    def loss(self, step: Step) -> dict[str, Tensor]:
+        attention = torch.cat([self._attention(embedding, step.index) for embedding in self.parameters()])
+        free = 1 - torch.cat(self._used)
+        return {"hat": self.config.sparsity * (attention * free).sum() / free.sum().clamp(min=1)}
+
+    @contextmanager
+    def around_update(self, lesson: Lesson, step: int) -> Iterator[None]:
+        s, s_max = self._sharpness(step), self.config.sharpness
+        holds: list[tuple[Tensor, Tensor | float]] = []
+        for embedding in self.parameters():
+            assert embedding.grad is not None
+            e = embedding.detach()
+            embedding.grad = embedding.grad * s_max * ((s * e).clamp(-50, 50).cosh() + 1) / (s * (e.cosh() + 1))
+            holds += [(e[:-1], 1), (e[-1], 1 - self.config.embedding_rate)]
+        with held_back([*holds, *self._frozen(lesson)] if lesson.task else holds):
+            yield
+        for embedding in self.parameters():
+            embedding.detach()[-1].clamp_(-6, 6)
+
+    def summary(self) -> dict[str, float]:
+        used = torch.cat([(embedding > 0).any(0) for embedding in self.parameters()])
+        return {"hat_capacity_used": float(used.float().mean())}
+
+    def _sharpness(self, step: int) -> float:
+        s_max = self.config.sharpness
+        return 1 / s_max + (s_max - 1 / s_max) * (step % self._epoch) / (self._epoch - 1)
+
+    def _attention(self, embedding: Tensor, step: int) -> Tensor:
+        return (self._sharpness(step) * embedding[-1]).sigmoid()
+
+    def _frozen(self, lesson: Lesson) -> Iterator[tuple[Tensor, Tensor | float]]:
+        """min(A_out, A_in) for each weight, where A_in is 1 for biases and in the first layer."""
+        used_in = None
+        for site, used in zip(lesson.scholar.solver.sites(), self._used, strict=True):
+            for parameter in site.layers.parameters():
+                share = used
+                if parameter.ndim > 1 and used_in is not None:
+                    # After a flatten, each channel is a run of consecutive inputs.
+                    share = used[:, None] * used_in.repeat_interleave(parameter.shape[1] // len(used_in))
+                yield parameter, share.view(*share.shape, *[1] * (parameter.ndim - share.ndim))
+            used_in = used
+        yield from ((tensor, 1) for tensor in old_head(lesson))

@@ -1,0 +1,21 @@
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from gr_framework import Lesson
+from solvers.addons.penalty import Penalty, Spring
+
+
+class L2(Penalty):
+    """Holds every weight equally near its value after the previous task."""
+
+    class Config(Penalty.Config):
+        strength: NonNegativeFloat = 0.1
+
+    terms = ("l2",)
+
+    def measure(self, lesson: Lesson) -> list[Tensor]:
+        return [torch.ones_like(parameter) for parameter in lesson.scholar.solver.parameters()]
+
+    def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor, task: int) -> None:
+        spring.anchor, spring.importance = parameter, importance

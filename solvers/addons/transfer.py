@@ -1,0 +1,62 @@
+"""The baselines of the LwF paper, which limit what later tasks may change."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torch import Tensor, nn
+
+from gr_framework import Addon, Lesson, Plan, Scholar
+from gr_framework.options import Fraction
+from solvers.addons.updates import held_back, old_head, shared_parameters
+
+
+class Transfer(Addon):
+    """From the second task on, shared layers get only part of each update."""
+
+    needs_old_rows = True
+    freezes_statistics = True
+
+    def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
+        raise NotImplementedError
+
+    def owns(self, scholar: Scholar) -> set[str]:
+        return {"the shared layers' updates"}
+
+    def begin_task(self, lesson: Lesson) -> Plan:
+        return Plan(freeze_statistics=self.freezes_statistics and lesson.task > 0)
+
+    @contextmanager
+    def around_update(self, lesson: Lesson, step: int) -> Iterator[None]:
+        holds = self.holds(lesson) if lesson.task else []
+        if lesson.scholar.scenario == "task":  # otherwise the head is one, and must stay free
+            holds += [(tensor, 1) for tensor in old_head(lesson)]
+        with held_back(holds):
+            yield
+
+
+class FeatureExtraction(Transfer):
+    """Trains only the head."""
+
+    def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
+        return [(parameter, 1) for parameter in shared_parameters(lesson)]
+
+
+class FinetuneFC(Transfer):
+    """Trains only the fully connected layers."""
+
+    def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
+        layers = (m for m in lesson.scholar.solver.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d))
+        return [(parameter, 1) for layer in layers for parameter in layer.parameters()]
+
+
+class SlowShared(Transfer):
+    """Trains the shared layers at a lower learning rate."""
+
+    class Config(Transfer.Config):
+        rate: Fraction = 0.1
+
+    config: Config
+    freezes_statistics = False
+
+    def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
+        return [(parameter, 1 - self.config.rate) for parameter in shared_parameters(lesson)]

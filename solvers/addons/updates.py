@@ -1,0 +1,27 @@
+"""Holding weights back. Masking a gradient is not enough: momentum and weight decay still move them."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from gr_framework import Lesson
+
+
+@contextmanager
+def held_back(holds: Iterable[tuple[Tensor, Tensor | float]]) -> Iterator[None]:
+    """Undo this share of each tensor's update. A share of 1 restores it bit for bit."""
+    saved = [(tensor.detach(), tensor.detach().clone(), share) for tensor, share in holds]
+    yield
+    for tensor, before, share in saved:
+        tensor.lerp_(before, torch.as_tensor(share, device=tensor.device))
+
+
+def shared_parameters(lesson: Lesson) -> list[Tensor]:
+    solver = lesson.scholar.solver
+    return [parameter for name, parameter in solver.named_parameters() if not name.startswith("head.")]
+
+
+def old_head(lesson: Lesson) -> list[Tensor]:
+    return [parameter[: lesson.syllabus.old_outputs] for parameter in lesson.scholar.solver.head.parameters()]

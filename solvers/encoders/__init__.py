@@ -1,0 +1,1 @@
+"""Frozen encoders, for replay of features."""
