@@ -5,23 +5,12 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
+from generators.clusters import k_means
 from gr_framework import DataSpec, Generator, Lesson, ScholarError
 from gr_framework.data.inputs import as_float
 from gr_framework.options import Fraction
 
-SMALLEST_CLUSTER = 5  # the mean of fewer rows is too close to being a stored sample
 MAX_SHARED_FEATURES = 8192
-
-
-def k_means(x: Tensor, clusters: int) -> list[Tensor]:
-    """The rows of each cluster. A centre that attracts too few is dropped."""
-    centres = x[torch.randperm(len(x))[:clusters]]
-    for _ in range(12):
-        nearest = torch.addmm(centres.square().sum(1), x, centres.T, alpha=-2).argmin(1)
-        counts = nearest.bincount(minlength=len(centres))
-        kept = counts >= min(SMALLEST_CLUSTER, int(counts.max()))
-        centres = (F.one_hot(nearest, len(centres)).T.float() @ x / counts[:, None])[kept]
-    return [x[nearest == cluster] for cluster in kept.nonzero()[:, 0]]
 
 
 def principal_axes(centred: Tensor, rank: int) -> Tensor:
@@ -66,7 +55,7 @@ class Mixture(Generator):
         scatter = self.pooled.double() @ self.pooled.double().T if self.config.shared else None
         for condition, positions in enumerate(lesson.rows.groups(), lesson.syllabus.old_conditions):
             x = as_float(lesson.rows.x[positions]).flatten(1)
-            clusters = k_means(x, max(1, min(self.config.clusters, len(x) // self.config.rows_per_cluster)))
+            clusters = k_means(x, min(self.config.clusters, len(x) // self.config.rows_per_cluster))
             self._add(condition, clusters)
             if scatter is not None:
                 centred = torch.cat([rows - rows.mean(0) for rows in clusters]).double()

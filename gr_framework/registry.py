@@ -1,10 +1,10 @@
 """Turns names into component classes. Built-ins and plug-ins use the same entry points."""
 
 import importlib
-import os
 import sys
 from functools import cache
 from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
@@ -34,24 +34,29 @@ def find(kind: Kind, name: str) -> Any:
     """The class behind an installed name or `module:Class`."""
     if ":" not in name and name not in installed(kind):
         raise unknown(kind, name, [*installed(kind), *(["none"] if kind == "generator" else [])])
-    module, _, attribute = installed(kind).get(name, name).partition(":")
-    if ":" in name and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # last, so that the user's files hide no library
-    try:
-        found = getattr(importlib.import_module(module), attribute)
-    except Exception as error:  # a plug-in can fail in any way while it is imported
-        reason = _name_clash(module) or f"{type(error).__name__}: {error}"
-        raise ScholarError(f"cannot load {kind} '{name}': {reason}") from error
+    found = load(installed(kind).get(name, name))
     base = getattr(importlib.import_module(f"gr_framework.contracts.{kind}"), kind.title())
     if not (isinstance(found, type) and issubclass(found, base)):
         raise ScholarError(f"'{name}' is not a subclass of gr_framework.{base.__name__}")
     return found
 
 
+def load(target: str) -> Any:
+    """Import `module:Class`, from what is installed or from the current folder."""
+    module, _, attribute = target.partition(":")
+    if module not in sys.modules and not find_spec(module.partition(".")[0] or "_"):
+        sys.path.append(str(Path.cwd()))  # last, so that the user's files hide no library
+    try:
+        return getattr(importlib.import_module(module), attribute)
+    except Exception as error:  # a plug-in can fail in any way while it is imported
+        reason = _name_clash(module) or f"{type(error).__name__}: {error}"
+        raise ScholarError(f"cannot load '{target}': {reason}") from error
+
+
 def _name_clash(module: str) -> str | None:
     top = module.partition(".")[0]
     if top in ("generators", "solvers"):
-        for folder in sys.path:
+        for folder in (*sys.path, Path.cwd()):
             if (file := Path(folder, f"{top}.py")).is_file():
                 return f"{file} shadows, or is hidden by, gr-framework's '{top}' package; rename it"
     return None

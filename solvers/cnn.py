@@ -11,6 +11,13 @@ from gr_framework.options import Listed
 SMALLEST_MAP = 4  # a stride is skipped if it would leave less, as on 8x8 images
 
 
+class FlattenChannelsLast(nn.Module):
+    """Flattens in memory order. `nn.Flatten` would send gradients back in a far slower layout."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.permute(0, 2, 3, 1).flatten(1)
+
+
 class CNN(Solver):
     """Strided convolutions and one fully connected layer, each with batch normalisation."""
 
@@ -20,6 +27,7 @@ class CNN(Solver):
         hidden: PositiveInt = 128
 
     config: Config
+    widths = ("channels", "hidden")
 
     def build(self, spec: DataSpec) -> int:
         if len(spec.shape) != 3:
@@ -34,7 +42,7 @@ class CNN(Solver):
             self.blocks.append(nn.Sequential(convolution, nn.BatchNorm2d(wide)))
             channels, height, width = wide, math.ceil(height / stride), math.ceil(width / stride)
         linear = nn.Linear(channels * height * width, self.config.hidden, bias=False)
-        self.blocks.append(nn.Sequential(nn.Flatten(), linear, nn.BatchNorm1d(self.config.hidden)))
+        self.blocks.append(nn.Sequential(FlattenChannelsLast(), linear, nn.BatchNorm1d(self.config.hidden)))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         return self.config.hidden
 

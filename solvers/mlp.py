@@ -16,6 +16,7 @@ class MLP(Solver):
         dropout: BelowOne = 0.0
 
     config: Config
+    widths = ("hidden",)
 
     def build(self, spec: DataSpec) -> int:
         sizes = [spec.size, *self.config.hidden]

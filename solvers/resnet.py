@@ -34,6 +34,7 @@ class ResNet(Solver):
         stem_stride: PositiveInt = 2
 
     config: Config
+    widths = ("channels",)
 
     def build(self, spec: DataSpec) -> int:
         if len(spec.shape) != 3:

@@ -1,9 +1,129 @@
 """One function per command. Each imports only what it uses."""
 
+import io
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
+
+import numpy as np
+import torch
+
+from gr_framework.console import say, show_table
+from gr_framework.errors import ScholarError
+from gr_framework.files import write_atomically
+from gr_framework.learning.scholar import Scholar
+
+MAX_SAMPLED_VALUES = 100_000_000
 
 
 def train(**settings: Any) -> None:
-    from gr_framework.runs.runner import train
+    from gr_framework.runs import runner
 
-    train(**settings)
+    runner.train(**settings)
+
+
+def study(**settings: Any) -> None:
+    from gr_framework.runs import study
+
+    study.study(**settings)
+
+
+def quality(run: Path, **settings: Any) -> None:
+    from gr_framework.reports.quality import caption, means_by, quality_table
+    from gr_framework.runs.assessment import assess
+
+    scores = assess(run, **settings)
+    table = quality_table("After task", list(means_by("task", scores["rows"]).items()), scores)
+    show_table(["Score", *(row[0] for row in table.rows)], list(zip(table.header, *table.rows, strict=True))[1:])
+    say(f"Each column is after that task. {caption(scores)}")
+    say(f"Scores for each class are in {run / 'report.html'} and quality.json")
+
+
+def report(run: Path) -> None:
+    from gr_framework.reports.run import write_run_report
+    from gr_framework.reports.study import write_study_report
+    from gr_framework.runs.saved import saved_results
+
+    if (run / "study.json").exists():
+        write_study_report(run)
+    else:
+        write_run_report(run, saved_results(run))
+    say(f"Wrote {run / 'report.html'}")
+
+
+def sample(run: Path, n: int = 8, label: str | None = None, seed: int = 0, out: Path | None = None, **opening: Any) -> None:
+    from gr_framework.reports.grids import grid_png
+
+    scholar = Scholar.load(run, **opening)
+    pixels = scholar.encoded_spec.pixels
+    out = out or run / "samples" / f"drawn.{'png' if pixels else 'npz'}"
+    if out.suffix.lower() not in (suffixes := (".png", ".npz") if pixels else (".npz",)):
+        raise ScholarError(f"--out must end in {' or '.join(suffixes)} for this run's {'images' if pixels else 'vectors'}")
+    labels = [label] if label is not None else list(dict.fromkeys(scholar.classes))
+    if n * len(labels) * scholar.encoded_spec.size > MAX_SAMPLED_VALUES:
+        raise ScholarError(f"{n} samples a class exceed the limit of {MAX_SAMPLED_VALUES:,} values; ask for fewer")
+    if label is None and scholar.generator and not scholar.generator.conditional:
+        x, arrays = scholar.sample(n * len(labels), seed=seed), {}
+    else:
+        x, arrays = torch.cat([scholar.sample(n, each, seed) for each in labels]), {"y": np.repeat(labels, n)}
+    if out.suffix.lower() == ".png":
+        write_atomically(out, grid_png(x.unflatten(0, (-1, n))))
+    else:
+        np.savez(file := io.BytesIO(), x=x.numpy(), allow_pickle=False, **arrays)
+        write_atomically(out, file.getvalue())
+    say(f"Wrote {len(x)} samples to {out}")
+
+
+def predict(run: Path, inputs: Sequence[Path], csv: Path | None = None, task: int | None = None, **opening: Any) -> None:
+    from gr_framework.use.prediction import label_inputs
+
+    if csv and csv.suffix.lower() not in (".csv", ".txt", ""):  # so that `--csv *.jpg` overwrites no photograph
+        raise ScholarError(f"--csv {csv} does not look like a CSV file's name")
+    table = label_inputs(Scholar.load(run, **opening), inputs, task)
+    if csv:
+        write_atomically(csv, table.to_csv())
+        say(f"Wrote {len(table.rows)} labels to {csv}")
+    else:
+        for path, label, probability in table.rows:
+            say(f"{path}  {label}  {probability:.3f}")
+
+
+def evaluate(run: Path, data: str, parent: Path | None = None, **opening: Any) -> None:
+    from gr_framework.data.sources import read_dataset
+    from gr_framework.use import prediction
+
+    scholar = Scholar.load(run, **opening)
+    table = prediction.evaluate(scholar, read_dataset(data), prediction.parent_of(scholar, run, parent, **opening))
+    show_table(table.header, table.rows)
+
+
+def distill(run: Path, out: Path, solver: str | None = None, device: str = "auto", trust_code: bool = False, **flags: Any) -> None:
+    from gr_framework.runs.settings import flatten
+    from gr_framework.use.distillation import distill_run
+
+    distill_run(Scholar.load(run, device=device, trust_code=trust_code), run, out, solver, flatten(flags))
+
+
+def export(run: Path, out: Path | None = None, task: int | None = None, trust_code: bool = False) -> None:
+    from gr_framework.use import export
+
+    out = out or run / "model.onnx"
+    difference = export.export(Scholar.load(run, device="cpu", trust_code=trust_code), out, task)
+    say(f"Wrote {out}; in onnxruntime its probabilities are within {difference:.1g} of the original's.")
+
+
+def info(run: Path | None) -> None:
+    from gr_framework.use import overview
+
+    if run:
+        overview.describe_run(run)
+    overview.describe_caches()
+
+
+def list_names(name: str | None) -> None:
+    from gr_framework.use import overview
+
+    if name:
+        overview.list_options(name)
+    else:
+        overview.list_everything()

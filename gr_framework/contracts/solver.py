@@ -1,6 +1,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
@@ -18,7 +18,10 @@ def ungated(site: int, activations: Tensor) -> Tensor:
 
 
 class Site(NamedTuple):
-    """Units that an add-on may gate, and the layers that compute them from the previous site."""
+    """Units that an add-on may gate, and the layers that compute them from the previous site.
+
+    Layers that flatten a feature map must put its channels last.
+    """
 
     width: int
     layers: nn.Module
@@ -32,6 +35,7 @@ class Solver(Component, ABC):
 
     config: Config
     head: GrowingLinear
+    widths: ClassVar[tuple[str, ...]] = ()  # the options that `scholar distill` may scale down
 
     @abstractmethod
     def build(self, spec: DataSpec) -> int:

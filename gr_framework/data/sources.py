@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -13,6 +14,13 @@ from gr_framework.errors import ScholarError, unknown
 
 TORCHVISION = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "cifar10": "CIFAR10", "cifar100": "CIFAR100"}
 BUILT_IN = ("digits", *TORCHVISION)
+CLOTHES = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")
+IDX_BYTES = {
+    "train-images-idx3-ubyte": 47_040_016,
+    "train-labels-idx1-ubyte": 60_008,
+    "t10k-images-idx3-ubyte": 7_840_016,
+    "t10k-labels-idx1-ubyte": 10_008,
+}
 
 
 def data_root() -> Path:
@@ -23,7 +31,7 @@ def read_dataset(source: str) -> Dataset:
     if source == "digits":
         return _digits()
     if source in TORCHVISION:
-        return _torchvision(source)
+        return _cifar(source) if source.startswith("cifar") else _mnist(source)
     path = Path(source).expanduser()
     if path.exists():
         return read_folder(path) if path.is_dir() else read_npz(path)
@@ -39,18 +47,32 @@ def _digits() -> Dataset:
     return Dataset(Split((digits.images * 255 / 16).round().astype(np.uint8), digits.target), None, range(10))
 
 
-def _torchvision(name: str) -> Dataset:
+def _mnist(name: str) -> Dataset:
+    """torchvision fetches the files. Importing it costs 2 s and 150 MB, so later runs do without."""
+    raw = data_root() / TORCHVISION[name] / "raw"
+    if not all((raw / file).is_file() and (raw / file).stat().st_size == size for file, size in IDX_BYTES.items()):
+        _torchvision(name)
+    train_x, train_y, test_x, test_y = (np.fromfile(raw / file, np.uint8) for file in IDX_BYTES)
+    names = np.array(range(10) if name == "mnist" else CLOTHES)
+    train, test = (Split(x[16:].reshape(-1, 28, 28), names[y[8:]]) for x, y in ((train_x, train_y), (test_x, test_y)))
+    return Dataset(train, test, names.tolist())
+
+
+def _cifar(name: str) -> Dataset:
+    parts = _torchvision(name)
+    train, test = (Split(part.data, np.array(part.classes)[part.targets]) for part in parts)
+    return Dataset(train, test, parts[0].classes)
+
+
+def _torchvision(name: str) -> list[Any]:
     from torchvision import datasets
 
     kind, root = getattr(datasets, TORCHVISION[name]), data_root()
     try:
-        parts = [kind(root, train=train, download=True) for train in (True, False)]
+        return [kind(root, train=train, download=True) for train in (True, False)]
     except (OSError, RuntimeError, ValueError, AssertionError) as error:
         if name.startswith("cifar"):
             files = f"{kind.filename} (from {kind.url}) in {root}"
         else:
             files = f"{', '.join(file for file, _ in kind.resources)} in {root / kind.__name__ / 'raw'}"
         raise ScholarError(f"cannot download or read {name}; put {files}, or set SCHOLAR_DATA") from error
-    names = np.arange(10) if name == "mnist" else np.array(parts[0].classes)
-    train, test = (Split(np.asarray(part.data), names[np.asarray(part.targets)]) for part in parts)
-    return Dataset(train, test, names.tolist())

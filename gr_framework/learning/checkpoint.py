@@ -32,6 +32,7 @@ class Part(BaseModel):
     kind: registry.Kind
     name: str
     options: dict[str, Any]
+    real_samples: int
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
     @property
@@ -68,10 +69,17 @@ def save(scholar: "Scholar", folder: Path) -> None:
     for role, component in scholar.parts.items():
         kind: Any = role.rstrip("0123456789")
         content = serialise(component.state_dict())
-        options, digest = component.config.model_dump(mode="json"), hashlib.sha256(content).hexdigest()
-        parts.append(Part(kind=kind, name=registry.name_of(kind, component), options=options, sha256=digest))
-        if not (path := folder / "checkpoints" / parts[-1].file).exists():
+        part = Part(
+            kind=kind,
+            name=registry.name_of(kind, component),
+            options=component.config.model_dump(mode="json"),
+            real_samples=component.stored_real_samples,
+            sha256=hashlib.sha256(content).hexdigest(),
+        )
+        path = folder / "checkpoints" / part.file
+        if not path.exists() or path.read_bytes() != content:
             write_atomically(path, content)
+        parts.append(part)
     manifest = Manifest(
         format=FORMAT,
         scenario=scholar.scenario,

@@ -1,13 +1,15 @@
 """The one gradient loop, used by generators, solvers and compression."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
 
 from gr_framework.devices import average_across_ranks, copy_from_first_rank, rank
 from gr_framework.errors import ScholarError
@@ -36,9 +38,10 @@ def optimise(
     phase: str, task: int, seed: int, settings: Training, objectives: Sequence[Objective], monitor: Monitor
 ) -> None:
     learners = [_Learner(objective, settings) for objective in objectives]
-    saved = monitor.recall(phase)
-    for number, learner in enumerate(learners if saved else []):
-        learner.restore(under(f"{number}.", saved))
+    state = {f"{n}.{key}": value for n, learner in enumerate(learners) for key, value in learner.state().items()}
+    if saved := monitor.recall(phase):
+        for key, tensor in state.items():
+            tensor.copy_(saved[key])
     recent: list[Terms] = []
     for step in range(int(saved.get("step", 0)), settings.steps):
         with seeded(seed, task, phase, step, rank()):
@@ -46,7 +49,6 @@ def optimise(
         done = step + 1
         if done % REPORT_EVERY == 0 or done == settings.steps:
             monitor.on_losses(phase, done, settings.steps, _means(recent, done, f"task {task + 1}, {phase}"))
-            state = {f"{n}.{key}": value for n, each in enumerate(learners) for key, value in each.state().items()}
             monitor.on_state(phase, {**state, "step": torch.tensor(done)}, done == settings.steps)
             recent.clear()
     for learner in learners:
@@ -59,11 +61,6 @@ def learning_rate(settings: Training, step: int) -> float:
         return settings.lr * min(progress / WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
     drops = sum(progress > milestone for milestone in settings.milestones) if settings.schedule == "steps" else 0
     return settings.lr * settings.milestone_factor**drops
-
-
-def under(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The entries of `state` that start with `prefix`, without it."""
-    return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
 
 
 def _means(recent: list[Terms], done: int, where: str) -> dict[str, float]:
@@ -80,24 +77,20 @@ def _means(recent: list[Terms], done: int, where: str) -> dict[str, float]:
 
 
 class _Learner:
-    """An objective with its optimiser and its running average of weights."""
+    """An objective with its optimiser's state and its running average of weights."""
 
     def __init__(self, objective: Objective, settings: Training) -> None:
         self.objective, self.settings = objective, settings
-        self.parameters = [p for p in objective.module.parameters() if p.requires_grad]
+        self.parameters: list[Tensor] = [p for p in objective.module.parameters() if p.requires_grad]
+        self.means = [torch.zeros_like(p) for p in self.parameters]
+        self.squares = [torch.zeros_like(p) for p in self.parameters if settings.optimiser == "adam"]
+        self.counts = [p.new_zeros(()) for p in self.parameters]
         self.averages = [p.detach().clone() for p in self.parameters if settings.average]
-        shared: dict[str, Any] = {"lr": settings.lr, "weight_decay": settings.weight_decay, "fused": True}
-        self.optimiser = (
-            torch.optim.AdamW(self.parameters, betas=(settings.momentum, settings.beta2), **shared)
-            if settings.optimiser == "adam"
-            else torch.optim.SGD(self.parameters, momentum=settings.momentum, **shared)
-        )
         for module in objective.module.modules():
             module.training = not (objective.frozen_statistics and hasattr(module, "running_mean"))
 
     def step(self, step: int) -> Terms:
         objective, settings = self.objective, self.settings
-        self.optimiser.param_groups[0]["lr"] = learning_rate(settings, step)
         for index in range(step * objective.repeats, (step + 1) * objective.repeats):
             with torch.autocast(self.parameters[0].device.type, torch.bfloat16, enabled=settings.mixed_precision):
                 terms = objective.losses(index)
@@ -108,7 +101,7 @@ class _Learner:
                 same_layout = gradient.stride() == parameter.stride()
                 parameter.grad = gradient if same_layout else torch.empty_like(parameter).copy_(gradient)
             with objective.around_update(index):
-                self.optimiser.step()
+                self._update(learning_rate(settings, step))
         # The decay starts low, so that a short run's average is not mostly its starting point.
         decay = min(settings.average, (1 + step) / (10 + step))
         for average, parameter in zip(self.averages, self.parameters, strict=False):
@@ -116,26 +109,25 @@ class _Learner:
         return {name: term.detach() for name, term in terms.items()}
 
     def finish(self) -> None:
-        self.optimiser.zero_grad()
         for average, parameter in zip(self.averages, self.parameters, strict=False):
             parameter.detach().copy_(average)
+        self.objective.module.eval().zero_grad()
         copy_from_first_rank(self.objective.module.buffers())
-        self.objective.module.eval()
 
     def state(self) -> dict[str, Tensor]:
-        state = {f"module.{key}": value for key, value in self.objective.module.state_dict().items()}
-        state |= {f"average.{index}": average for index, average in enumerate(self.averages)}
-        for index, parameter in enumerate(self.parameters):
-            moments = self.optimiser.state[parameter]
-            state |= {f"optimiser.{index}.{key}": value for key, value in moments.items()}
-        return state
+        """Live tensors: copying into them restores a saved state."""
+        optimiser = enumerate([*self.means, *self.squares, *self.counts, *self.averages])
+        return self.objective.module.state_dict(prefix="module.") | {f"optimiser.{i}": value for i, value in optimiser}
 
-    def restore(self, state: Mapping[str, Tensor]) -> None:
-        self.objective.module.load_state_dict(under("module.", state))
-        for index, average in enumerate(self.averages):
-            average.copy_(state[f"average.{index}"])
-        for index, parameter in enumerate(self.parameters):
-            self.optimiser.state[parameter] = {
-                key: value.to(parameter.device, copy=True) if key == "step" else torch.empty_like(parameter).copy_(value)
-                for key, value in under(f"optimiser.{index}.", state).items()
-            }
+    @torch.no_grad()
+    def _update(self, lr: float) -> None:
+        """torch's functional optimisers: its classes import the compiler, at 2 s and 150 MB."""
+        settings = self.settings
+        gradients: Any = [parameter.grad for parameter in self.parameters]
+        shared: dict[str, Any] = {"lr": lr, "weight_decay": settings.weight_decay, "fused": True, "maximize": False}
+        if settings.optimiser == "adam":
+            shared |= {"beta1": settings.momentum, "beta2": settings.beta2, "eps": 1e-8, "amsgrad": False}
+            adamw(self.parameters, gradients, self.means, self.squares, [], self.counts, **shared)
+        else:
+            momenta: Any = self.means if settings.momentum else [None] * len(self.means)
+            sgd(self.parameters, gradients, momenta, momentum=settings.momentum, dampening=0, nesterov=False, **shared)

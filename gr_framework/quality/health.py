@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from gr_framework.data.inputs import as_float
+
 SAMPLES = 32  # per condition
 ENOUGH = 8  # real rows of a class, to say anything about it
 
@@ -18,7 +20,7 @@ def vanished_conditions(samples: Tensor, real: Mapping[int, Tensor]) -> list[int
     real = {condition: rows for condition, rows in real.items() if len(rows) >= ENOUGH}
     if not real:
         return []
-    rows = torch.cat(list(real.values())).flatten(1)
+    rows = torch.cat([as_float(part) for part in real.values()]).flatten(1)
     owners = torch.cat([torch.full((len(part),), condition) for condition, part in real.items()])
     gaps, neighbours = torch.cdist(rows, rows).fill_diagonal_(torch.inf).min(1)
     distances, nearest = torch.cdist(samples.flatten(0, 1).flatten(1), rows).min(1)

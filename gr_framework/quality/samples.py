@@ -21,7 +21,7 @@ def fixed_samples(scholar: Scholar, each: int) -> Tensor:
     return torch.stack(drawn).cpu()
 
 
-def real_samples(scholar: Scholar, split: Split, task: int, most: int) -> dict[int, Tensor]:
+def real_samples(scholar: Scholar, split: Split, task: int, most: int | None = None) -> dict[int, Tensor]:
     """Up to `most` encoded rows of each of one task's conditions that `split` has."""
     names = split.y.astype(str)
     found = {
@@ -29,12 +29,12 @@ def real_samples(scholar: Scholar, split: Split, task: int, most: int) -> dict[i
         for number, condition in enumerate(scholar.syllabus.conditions)
         if condition.task == task
     }
-    return {number: as_float(split.x[rows].values) for number, rows in found.items() if len(rows)}
+    return {number: split.x[rows].values for number, rows in found.items() if len(rows)}
 
 
 def first_of_each(real: Mapping[int, Tensor], like: Tensor) -> Tensor:
     """Real rows laid out like these fixed samples, and blank where there are too few."""
     laid_out = torch.full_like(like, 0.5)
     for condition, rows in real.items():
-        laid_out[condition, : len(rows)] = rows[: like.shape[1]]
+        laid_out[condition, : len(rows)] = as_float(rows[: like.shape[1]])
     return laid_out

@@ -50,6 +50,7 @@ def summarise(history: Sequence[Entry], few_shot: bool = False) -> dict[str, Any
         "forgetting": fmean(max(course[:-1]) - course[-1] for course in courses) if courses else None,
         "backward_transfer": fmean(course[-1] - course[0] for course in courses) if courses else None,
         "accuracy_matrix": matrix,
+        "incremental_accuracy": [accuracy(*entry["scores"]) for entry in history],
     }
     if few_shot:
         base, novel = accuracy(final[0]), accuracy(*final[1:])

@@ -16,7 +16,6 @@ from gr_framework.data.cache import content_key
 from gr_framework.errors import ScholarError
 from gr_framework.files import read_json, write_atomically, write_json
 from gr_framework.learning.checkpoint import saved_tasks, serialise
-from gr_framework.learning.loop import under
 from gr_framework.registry import section_of
 from gr_framework.runs.settings import flatten
 from gr_framework.runs.setup import Setup
@@ -103,7 +102,7 @@ class Snapshots:
             self.state = {}
 
     def recall(self, phase: str) -> dict[str, Tensor]:
-        return under(f"{phase}/", self.state)
+        return {key.partition("/")[2]: value for key, value in self.state.items() if key.startswith(f"{phase}/")}
 
     def remember(self, phase: str, state: Mapping[str, Tensor], finished: bool) -> None:
         due = time.monotonic() - self.written >= self.seconds

@@ -12,13 +12,28 @@ from gr_framework.runs.folder import RunFolder, Snapshots
 from gr_framework.runs.tracking import Tracker
 
 
-class Recorder(Monitor):
+class Progress(Monitor):
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.bar: tqdm | None = None
+
+    def on_losses(self, phase: str, step: int, steps: int, losses: Mapping[str, float]) -> None:
+        if self.bar is None:
+            self.bar = tqdm(desc=self.prefix + phase, total=steps, initial=step, leave=False, disable=None)
+        self.bar.set_postfix(losses, refresh=False)
+        self.bar.update(step - self.bar.n)
+        if step == steps:
+            self.bar.close()
+            self.bar = None
+
+
+class Recorder(Progress):
     def __init__(self, folder: RunFolder, tracker: Tracker, task: int) -> None:
+        super().__init__(f"task {task} ")
         self.folder, self.tracker, self.task = folder, tracker, task
         self.snapshots = Snapshots(folder.path, task, folder.setup.config.run.snapshot_seconds)
         self.mix: dict[str, float] = {}
         self.alive: dict[str, bool] = {}  # whether each loss term has been other than zero
-        self.bar: tqdm | None = None
 
     def on_mix(self, rows: Mapping[str, int], replay_weight: float) -> None:
         self.mix = {**rows, "replay_weight": replay_weight}
@@ -29,13 +44,7 @@ class Recorder(Monitor):
         terms = {f"{phase}/{name}": value for name, value in losses.items()}
         self.alive |= {name: self.alive.get(name, False) or value != 0 for name, value in terms.items()}
         self.log({f"{phase}/step": (self.task - 1) * steps + step, **terms})
-        if self.bar is None:
-            self.bar = tqdm(desc=f"task {self.task} {phase}", total=steps, initial=step, leave=False, disable=None)
-        self.bar.set_postfix(losses, refresh=False)
-        self.bar.update(step - self.bar.n)
-        if step == steps:
-            self.bar.close()
-            self.bar = None
+        super().on_losses(phase, step, steps, losses)
 
     def on_state(self, phase: str, state: Mapping[str, Tensor], finished: bool) -> None:
         self.snapshots.remember(phase, state, finished)

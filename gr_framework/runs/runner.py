@@ -13,17 +13,16 @@ from gr_framework.files import read_json, write_atomically, write_json
 from gr_framework.learning.scholar import Scholar
 from gr_framework.quality.health import SAMPLES, vanished_conditions
 from gr_framework.quality.samples import first_of_each, fixed_samples, real_samples
-from gr_framework.reports.grids import grid_png
+from gr_framework.reports.grids import SHOWN, grid_png
 from gr_framework.reports.run import write_run_report
 from gr_framework.runs.evaluation import accuracy, class_scores, confusion, estimate_old_accuracy, summarise
 from gr_framework.runs.folder import RunFolder, default_folder
 from gr_framework.runs.recorder import Recorder
 from gr_framework.runs.settings import flatten
 from gr_framework.runs.setup import encode_stream, set_up, starting_scholar
-from gr_framework.runs.summary import show_results
+from gr_framework.reports.summary import show_results
 from gr_framework.runs.tracking import Tracker
 
-SHOWN = 8  # samples of each class in a picture
 
 
 def train(out: str | Path | None = None, *, trust_code: bool = False, **settings: Any) -> dict[str, Any]:

@@ -89,8 +89,8 @@ class HAT(Addon):
             for parameter in site.layers.parameters():
                 share = used
                 if parameter.ndim > 1 and used_in is not None:
-                    # After a flatten, each channel is a run of consecutive inputs.
-                    share = used[:, None] * used_in.repeat_interleave(parameter.shape[1] // len(used_in))
+                    # After a flatten, the channels repeat for each position.
+                    share = used[:, None] * used_in.repeat(parameter.shape[1] // len(used_in))
                 yield parameter, share.view(*share.shape, *[1] * (parameter.ndim - share.ndim))
             used_in = used
         yield from ((tensor, 1) for tensor in old_head(lesson))

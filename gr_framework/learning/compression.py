@@ -1,0 +1,78 @@
+"""Distilling a scholar into a smaller solver, from its own samples alone (Hinton et al. 2015)."""
+
+import copy
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import nn
+
+from gr_framework.contracts.solver import Solver
+from gr_framework.errors import ScholarError
+from gr_framework.learning.augment import augment
+from gr_framework.learning.feeds import generated_feed
+from gr_framework.learning.loop import Objective, Terms, optimise
+from gr_framework.learning.losses import distillation
+from gr_framework.learning.monitor import Monitor
+from gr_framework.learning.scholar import Scholar
+from gr_framework.options import Fraction, Training
+from gr_framework.randomness import seeded
+
+
+class Compression(Training):
+    shrink: float = Field(5.0, ge=1)
+    temperature: PositiveFloat = 4.0
+    hard_weight: Fraction = 0.0
+    steps: PositiveInt = 3000
+    lr: PositiveFloat = 3e-3
+
+
+def parameter_count(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def student_of(teacher: Scholar, solver: Solver) -> Scholar:
+    """The teacher with `solver`, untrained, in place of its solver and add-ons."""
+    assert teacher.spec is not None
+    student = Scholar(
+        None, solver, replay=teacher.replay, scenario=teacher.scenario, seed=teacher.seed, device=str(teacher.device)
+    )
+    student.build(teacher.encoded_spec)
+    student.spec, student.syllabus = teacher.spec, teacher.syllabus
+    student.generator, student.encoder = copy.deepcopy(teacher.generator), teacher.encoder
+    with seeded(teacher.seed, "student head"):
+        student.solver.head.grow(len(teacher.classes))
+    return student
+
+
+def narrowed(teacher: Scholar, solver: Solver, shrink: float) -> Solver:
+    """The widest version of `solver` with at most 1/shrink of the teacher's parameters."""
+    options = dict(solver.config)
+    for percent in range(100, 0, -1):
+        widths = {name: (torch.tensor(options[name]) * percent // 100).clamp(min=1).tolist() for name in solver.widths}
+        candidate = type(solver)(**options | widths)
+        with torch.device("meta"):
+            head = (candidate.build(teacher.encoded_spec) + 1) * len(teacher.classes)
+        if (parameter_count(candidate) + head) * shrink <= parameter_count(teacher.solver):
+            return type(solver)(**options | widths)
+    raise ScholarError(f"this solver cannot be made {shrink:g} times smaller; set its size with --solver.OPTION")
+
+
+def compress(teacher: Scholar, solver: Solver, settings: Compression, monitor: Monitor | None = None) -> Scholar:
+    if teacher.generator is None:
+        raise ScholarError("distillation learns from generated samples, and this scholar has no generator")
+    student, syllabus, conditional = student_of(teacher, solver), teacher.syllabus, teacher.generator.conditional
+    feed = generated_feed(teacher.generator.draw, syllabus.mass, settings.batch_size, (teacher.seed, "distill"), teacher.device)
+
+    def losses(step: int) -> Terms:
+        rows = feed(step)
+        x, tasks = augment(rows.x, solver.config), syllabus.task_of[rows.conditions]
+        logits, targets = syllabus.within_task(student.solver(x), tasks), teacher.scores(x, tasks)
+        terms = {"soft": (1 - settings.hard_weight) * distillation(logits, targets, settings.temperature).mean()}
+        if settings.hard_weight:
+            labels = syllabus.output_of[rows.conditions] if conditional else targets.argmax(1)
+            terms["hard"] = settings.hard_weight * nn.functional.cross_entropy(logits, labels)
+        return terms
+
+    objectives = [Objective(student.solver, losses)]
+    optimise("distillation", syllabus.tasks - 1, teacher.seed, settings, objectives, monitor or Monitor())
+    return student

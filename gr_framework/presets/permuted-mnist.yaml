@@ -1,0 +1,13 @@
+# Ten permutations of MNIST's pixels, domain-incremental.
+data: mnist
+stream: permuted
+scenario: domain
+tasks: 10
+generator: mixture
+mixture: {clusters: 22, rank: 10}
+solver: mlp
+mlp: {hidden: [1000, 1000]}
+solver.steps: 1500
+solver.lr: 1e-3
+solver.noise: 0.2
+solver.label_smoothing: 0.1

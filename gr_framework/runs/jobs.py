@@ -1,0 +1,96 @@
+"""A study's runs, each in a process of its own, here or on Slurm."""
+
+import os
+import queue
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from gr_framework.cli import main
+from gr_framework.errors import ScholarError
+from gr_framework.files import read_json
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    out: Path  # its config is beside it, as .yaml, and so is its output, as .log
+    quality: str
+
+    @property
+    def done(self) -> bool:
+        if self.quality == "none" or not (self.out / "results.json").exists():
+            return (self.out / "results.json").exists()
+        scores = self.out / "quality.json"
+        return scores.exists() and not (self.quality == "full" and read_json(scores)["lpips"] == "skipped")
+
+    def __call__(self, environment: dict[str, str] | None = None) -> str | None:
+        """Run it, and return what went wrong, if anything."""
+        log = self.out.with_suffix(".log")
+        with log.open("wb") as file:
+            # -P keeps the user's own generators.py from shadowing the package.
+            command = [sys.executable, "-P", "-m", __name__, str(self.out), self.quality]
+            code = subprocess.call(command, stdout=file, stderr=file, stdin=subprocess.DEVNULL, env=os.environ | (environment or {}))
+        last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
+        return None if code == 0 else f"{last_line.removeprefix('error: ')} (exit code {code}; see {log})"
+
+
+Outcomes = Iterator[tuple[Job, str | None]]
+
+
+def run_locally(jobs: Sequence[Job], at_once: int | None) -> Outcomes:
+    """Share out the cores and the GPUs, so that none is oversubscribed by default."""
+    cores, count = torch.get_num_threads(), torch.cuda.device_count()
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
+    workers = max(1, min(at_once or count or cores, len(jobs)))
+    places: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
+    for index in range(workers):
+        threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(max(1, cores // workers)))
+        places.put(threads | ({"CUDA_VISIBLE_DEVICES": gpus[index % count]} if count else {}))
+
+    def run(job: Job) -> tuple[Job, str | None]:
+        place = places.get()
+        try:
+            return job, job(place)
+        finally:
+            places.put(place)
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield from (future.result() for future in as_completed([pool.submit(run, job) for job in jobs]))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def run_on_slurm(jobs: Sequence[Job], study: Path, parameters: Sequence[str]) -> Outcomes:
+    """One job array. `cluster=local` tries the same path without Slurm."""
+    try:
+        import submitit
+    except ImportError:
+        raise ScholarError("--slurm needs submitit; install gr-framework with its [slurm] extra") from None
+    values = {key: int(value) if value.isdecimal() else value for key, _, value in (p.partition("=") for p in parameters)}
+    try:
+        executor = submitit.AutoExecutor(study / "slurm", cluster=str(values.pop("cluster", "slurm")))
+        executor.update_parameters(**{"timeout_min": 720, **values})
+        submitted = executor.submit_array(jobs) if jobs else []
+    except (RuntimeError, NameError, AssertionError, ValueError, KeyError) as error:
+        raise ScholarError(f"cannot submit to Slurm: {error}") from error
+    for job, handle in zip(jobs, submitted, strict=True):
+        try:
+            yield job, handle.result()
+        except RuntimeError as error:  # cancelled, out of time, or its node failed
+            yield job, str(error).strip().partition("\n")[0]
+
+
+if __name__ == "__main__":
+    out, level = sys.argv[1:]
+    # The study wrote this config, from flags and runs that its user had trusted.
+    failed = main(["train", f"--config={out}.yaml", f"--out={out}", "--trust-code"])
+    if not failed and level != "none":
+        failed = main(["quality", out, "--trust-code", *["--no-lpips"] * (level != "full")])
+    sys.exit(failed)

@@ -1,0 +1,35 @@
+"""Reading a finished run's folder. It may be a stranger's, so no name in it is ever imported here."""
+
+from pathlib import Path
+from typing import Any
+
+from gr_framework.data.sources import read_dataset
+from gr_framework.data.stream import Stream, make_stream
+from gr_framework.errors import ScholarError
+from gr_framework.files import read_json
+from gr_framework.runs.config import RunOptions
+from gr_framework.runs.settings import read_config
+
+
+def saved_options(run: Path) -> RunOptions | None:
+    """None for a scholar that was saved from Python, with no run around it."""
+    if not (run / "config.yaml").exists():
+        return None
+    settings = read_config(run / "config.yaml")
+    return RunOptions.parse({"parent" if key == "from" else key: value for key, value in settings.items() if "." not in key})
+
+
+def saved_stream(run: Path, data: str | None = None) -> Stream:
+    options = saved_options(run)
+    if options is None:
+        raise ScholarError(f"{run} has no config.yaml to say what it was trained on")
+    return make_stream(read_dataset(data or options.data).with_test_set(options.validation), options)
+
+
+def saved_results(run: Path) -> dict[str, Any]:
+    if not (run / "results.json").exists():
+        raise ScholarError(f"{run} holds no finished run; if it was interrupted, the same train command resumes it")
+    results = read_json(run / "results.json")
+    if "accuracy_matrix" not in results:
+        raise ScholarError(f"{run} is a distilled scholar, not a training run; use its teacher's folder")
+    return results

@@ -1,0 +1,1 @@
+"""What can be done with a trained scholar: predict, evaluate, inspect, compress, export."""
