@@ -19,7 +19,7 @@ class Diffusion(NeuralGenerator):
 
     class Config(NeuralGenerator.Config):
         denoiser: Literal["light", "unet"] = "light"
-        width: PositiveInt = 384
+        width: PositiveInt = 352
         depth: PositiveInt | None = None
         channels: Listed[PositiveInt] = Field((32, 48), min_length=1)
         patch: PositiveInt = 2

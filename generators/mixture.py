@@ -43,7 +43,9 @@ class Mixture(Generator):
 
     def build(self, spec: DataSpec) -> None:
         if self.config.shared and spec.size > MAX_SHARED_FEATURES:
-            raise ScholarError(f"a pooled covariance takes at most {MAX_SHARED_FEATURES} features; set mixture.shared=0")
+            raise ScholarError(
+                f"a pooled covariance takes at most {MAX_SHARED_FEATURES} features; set mixture.shared=0"
+            )
         self.register_buffer("vectors", torch.empty(0, 1 + self.config.rank, spec.size, dtype=torch.int8))
         self.register_buffer("edges", torch.empty(0, dtype=torch.float64))
         for name in ("scales", "residuals", "sizes"):
@@ -74,7 +76,11 @@ class Mixture(Generator):
         if not self.spec.pixels:  # on pixels, white noise would only give samples away
             x += own * self.residuals[chosen, None] * torch.randn_like(x)
         if config.shared:
-            x.addmm_(torch.randn_like(x), self.pooled.T, alpha=config.temperature * float(config.shared / self.sizes.sum()) ** 0.5)
+            x.addmm_(
+                torch.randn_like(x),
+                self.pooled.T,
+                alpha=config.temperature * float(config.shared / self.sizes.sum()) ** 0.5,
+            )
         return x.view(n, *self.spec.shape)
 
     @property

@@ -26,7 +26,10 @@ class FittedPrior(nn.Module):
         self.register_buffer("gaussians", torch.empty(0, clusters, 1 + latent, latent))
 
     def add_condition(self, means: Tensor, variances: Tensor) -> None:
-        shares, gaussians = self.shares.new_zeros(1, self.shares.shape[1]), self.gaussians.new_zeros(1, *self.gaussians.shape[1:])
+        shares, gaussians = (
+            self.shares.new_zeros(1, self.shares.shape[1]),
+            self.gaussians.new_zeros(1, *self.gaussians.shape[1:]),
+        )
         for index, codes in enumerate(k_means(means, min(shares.shape[1], len(means) // (2 * means.shape[1])))):
             covariance = torch.atleast_2d(codes.T.double().cov(correction=0)) + (variances.mean(0) + 1e-6).diag()
             gaussians[0, index] = torch.cat([codes.mean(0)[None], torch.linalg.cholesky(covariance).T])

@@ -40,7 +40,9 @@ class ResNet(Solver):
         if len(spec.shape) != 3:
             raise ScholarError("the resnet solver needs images, not vectors; use --solver mlp")
         inputs = self.config.channels[0]
-        self.body = nn.Sequential(normalised_convolution(spec.shape[0], inputs, 3, self.config.stem_stride), nn.ReLU(True))
+        self.body = nn.Sequential(
+            normalised_convolution(spec.shape[0], inputs, 3, self.config.stem_stride), nn.ReLU(True)
+        )
         for stage, outputs in enumerate(self.config.channels):
             for block in range(self.config.blocks):
                 self.body.append(Block(inputs, outputs, stride=2 if stage and not block else 1))

@@ -51,14 +51,18 @@ def report(run: Path) -> None:
     say(f"Wrote {run / 'report.html'}")
 
 
-def sample(run: Path, n: int = 8, label: str | None = None, seed: int = 0, out: Path | None = None, **opening: Any) -> None:
+def sample(
+    run: Path, n: int = 8, label: str | None = None, seed: int = 0, out: Path | None = None, **opening: Any
+) -> None:
     from gr_framework.reports.grids import grid_png
 
     scholar = Scholar.load(run, **opening)
     pixels = scholar.encoded_spec.pixels
     out = out or run / "samples" / f"drawn.{'png' if pixels else 'npz'}"
     if out.suffix.lower() not in (suffixes := (".png", ".npz") if pixels else (".npz",)):
-        raise ScholarError(f"--out must end in {' or '.join(suffixes)} for this run's {'images' if pixels else 'vectors'}")
+        raise ScholarError(
+            f"--out must end in {' or '.join(suffixes)} for this run's {'images' if pixels else 'vectors'}"
+        )
     labels = [label] if label is not None else list(dict.fromkeys(scholar.classes))
     if n * len(labels) * scholar.encoded_spec.size > MAX_SAMPLED_VALUES:
         raise ScholarError(f"{n} samples a class exceed the limit of {MAX_SAMPLED_VALUES:,} values; ask for fewer")
@@ -74,7 +78,9 @@ def sample(run: Path, n: int = 8, label: str | None = None, seed: int = 0, out: 
     say(f"Wrote {len(x)} samples to {out}")
 
 
-def predict(run: Path, inputs: Sequence[Path], csv: Path | None = None, task: int | None = None, **opening: Any) -> None:
+def predict(
+    run: Path, inputs: Sequence[Path], csv: Path | None = None, task: int | None = None, **opening: Any
+) -> None:
     from gr_framework.use.prediction import label_inputs
 
     if csv and csv.suffix.lower() not in (".csv", ".txt", ""):  # so that `--csv *.jpg` overwrites no photograph
@@ -97,7 +103,9 @@ def evaluate(run: Path, data: str, parent: Path | None = None, **opening: Any) -
     show_table(table.header, table.rows)
 
 
-def distill(run: Path, out: Path, solver: str | None = None, device: str = "auto", trust_code: bool = False, **flags: Any) -> None:
+def distill(
+    run: Path, out: Path, solver: str | None = None, device: str = "auto", trust_code: bool = False, **flags: Any
+) -> None:
     from gr_framework.runs.settings import flatten
     from gr_framework.use.distillation import distill_run
 

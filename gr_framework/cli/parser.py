@@ -83,7 +83,9 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     sub.add("--csv", type=_path, metavar="FILE", help="write path,label,probability here")
     sub.add("--task", type=_positive, metavar="N", help="the task, for a task-IL run")
     sub = command("evaluate", "score each class on real data, and compare with the parent run")
-    sub.add("--data", required=True, metavar="NAME|PATH", help="its test set is used if it has one, otherwise all of it")
+    sub.add(
+        "--data", required=True, metavar="NAME|PATH", help="its test set is used if it has one, otherwise all of it"
+    )
     sub.add("--parent", type=_path, metavar="RUN", help="the run to compare with, if it has moved")
     sub = command("sample", "draw from a run's generator")
     sub.add("--n", "-n", type=_positive, help="samples per class (default: 8)")

@@ -99,7 +99,7 @@ class Addon(Component):
 
 def check_compatible(scholar: "Scholar") -> None:
     """Refuse add-ons that cannot work in this scenario or with each other."""
-    owners: dict[str, str] = {}
+    owners = {"the replay": "a generator (see --generator none)"} if scholar.generator else {}
     for addon in scholar.addons:
         name = name_of("addon", addon)
         if scholar.scenario not in addon.scenarios:

@@ -38,10 +38,18 @@ def check_generator(generator: Generator, shapes: Sequence[tuple[int, ...]] = SH
         with tempfile.TemporaryDirectory() as folder:
             scholar.save(folder)
             reloaded = Scholar.load(folder, trust_code=True)
-        _require(torch.equal(_samples(scholar, shape), _samples(reloaded, shape)), "sample the same after save and load", shape)
+        _require(
+            torch.equal(_samples(scholar, shape), _samples(reloaded, shape)),
+            "sample the same after save and load",
+            shape,
+        )
         for each in (scholar, reloaded):
             each.learn(x[24:], [2] * 12)
-        _require(torch.equal(_samples(scholar, shape), _samples(reloaded, shape)), "learn the same after save and load", shape)
+        _require(
+            torch.equal(_samples(scholar, shape), _samples(reloaded, shape)),
+            "learn the same after save and load",
+            shape,
+        )
     _require(taken > 0, "take at least one shape", tuple(shapes))
 
 

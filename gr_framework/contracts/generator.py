@@ -63,6 +63,8 @@ class Generator(Component, ABC):
         for target, part in zip(x.split(1024), conditions.split(1024), strict=True):
             drawn = self.sample(part)
             if drawn.shape != target.shape:
-                raise ScholarError(f"{type(self).__name__}.sample gave shape {tuple(drawn.shape)}, not {tuple(target.shape)}")
+                raise ScholarError(
+                    f"{type(self).__name__}.sample gave shape {tuple(drawn.shape)}, not {tuple(target.shape)}"
+                )
             target.copy_(self.tones(drawn, part) if self.tones and not raw else drawn)
         return x.clamp_(0, 1) if self.spec.pixels and not raw else x

@@ -65,7 +65,9 @@ def describe(x: Any, image_shape: tuple[int, ...] | None = None) -> DataSpec:
     if image_shape and spec.pixels:
         return DataSpec(image_shape, pixels=True)
     if spec.size > MAX_VALUES:
-        raise ScholarError(f"rows of {spec.size} values exceed the limit of {MAX_VALUES}; use --encoder timm for images")
+        raise ScholarError(
+            f"rows of {spec.size} values exceed the limit of {MAX_VALUES}; use --encoder timm for images"
+        )
     return spec
 
 

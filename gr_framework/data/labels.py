@@ -38,7 +38,9 @@ def read_labels(y: Any, rows: int, name: str = "y") -> np.ndarray:
         raise ScholarError(f"{name} has missing or fractional labels; use whole numbers or text")
     if labels.dtype.kind in "biuf":
         return labels.astype(np.int64)
-    names, index = np.unique(np.char.decode(labels) if labels.dtype.kind == "S" else labels.astype(str), return_inverse=True)
+    names, index = np.unique(
+        np.char.decode(labels) if labels.dtype.kind == "S" else labels.astype(str), return_inverse=True
+    )
     return np.array([tidy(text) for text in names])[index]
 
 

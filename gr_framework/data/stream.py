@@ -80,7 +80,9 @@ def make_stream(dataset: Dataset, options: StreamOptions) -> Stream:
         classes = [classes[index] for index in np.random.RandomState(options.order_seed).permutation(len(classes))]
     if options.stream == "permuted":
         if len(sizes) > 1 or sizes[0] > MAX_TASKS:
-            raise ScholarError(f"a permuted stream has every class in every task; give --tasks a count up to {MAX_TASKS}")
+            raise ScholarError(
+                f"a permuted stream has every class in every task; give --tasks a count up to {MAX_TASKS}"
+            )
         return Stream(options, dataset.train, dataset.test, [classes] * sizes[0])
     if sum(sizes) > len(classes):
         raise ScholarError(f"--tasks {some(sizes, 20)} needs {sum(sizes)} classes, but the data has {len(classes)}")

@@ -61,7 +61,9 @@ def compress(teacher: Scholar, solver: Solver, settings: Compression, monitor: M
     if teacher.generator is None:
         raise ScholarError("distillation learns from generated samples, and this scholar has no generator")
     student, syllabus, conditional = student_of(teacher, solver), teacher.syllabus, teacher.generator.conditional
-    feed = generated_feed(teacher.generator.draw, syllabus.mass, settings.batch_size, (teacher.seed, "distill"), teacher.device)
+    feed = generated_feed(
+        teacher.generator.draw, syllabus.mass, settings.batch_size, (teacher.seed, "distill"), teacher.device
+    )
 
     def losses(step: int) -> Terms:
         rows = feed(step)

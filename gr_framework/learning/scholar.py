@@ -92,7 +92,9 @@ class Scholar:
         """`n` generated inputs, of one class or of all. Under an encoder they are its features."""
         self._require_tasks()
         if self.generator is None or (label is not None and not self.generator.conditional):
-            raise ScholarError(f"this scholar has no {'conditional ' if self.generator else ''}generator to sample from")
+            raise ScholarError(
+                f"this scholar has no {'conditional ' if self.generator else ''}generator to sample from"
+            )
         wanted = torch.tensor([label is None or str(c.label) == str(label) for c in self.syllabus.conditions])
         if not wanted.any():
             raise unknown("class", str(label), map(str, self.classes))

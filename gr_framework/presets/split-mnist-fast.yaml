@@ -4,6 +4,9 @@ tasks: 5
 generator: mixture
 solver: mlp
 mlp: {hidden: [256]}
-solver.steps: 250
+solver.steps: 350
 solver.lr: 5e-3
-mixture: {clusters: 8, rank: 16}
+solver.noise: 0.25
+solver.label_smoothing: 0.1
+mixture: {clusters: 24, rank: 8}
+replay: {symmetry: 0.8}

@@ -19,7 +19,9 @@ PROBE_STEPS = 250
 def classifier(rows: Rows, spatial: bool, steps: int, device: torch.device) -> Scholar:
     """A small network trained to tell the rows' conditions."""
     kind, size = ("cnn", {"channels": (16, 32, 32), "hidden": 64}) if spatial else ("mlp", {"hidden": (256, 64)})
-    scholar = Scholar(None, registry.find("solver", kind)(steps=steps, batch_size=64, lr=4e-3, **size), device=str(device))
+    scholar = Scholar(
+        None, registry.find("solver", kind)(steps=steps, batch_size=64, lr=4e-3, **size), device=str(device)
+    )
     scholar.learn(rows.x, rows.conditions)
     return scholar
 

@@ -31,7 +31,9 @@ class Perceptual:
         with warnings.catch_warnings(action="ignore"), seeded("lpips"):  # it uses old torchvision arguments
             self.model = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
         # Every random weight is replaced, or this raises.
-        self.model.net.load_state_dict({key: trunk[f"features.{key.partition('.')[2]}"] for key in self.model.net.state_dict()})
+        self.model.net.load_state_dict(
+            {key: trunk[f"features.{key.partition('.')[2]}"] for key in self.model.net.state_dict()}
+        )
         self.model.to(device).eval()
         self.device = device
 

@@ -52,7 +52,9 @@ def curves(series: Series, x_title: str, y_title: str, guides: Series | None = N
     """Means with a band of one standard deviation. Guides are grey and dashed."""
 
     def draw(axes: Axes) -> None:
-        styles = [{"color": colour, "marker": marker} for _, colour, marker in zip(series, cycle(COLOURS), cycle(MARKERS))]
+        styles = [
+            {"color": colour, "marker": marker} for _, colour, marker in zip(series, cycle(COLOURS), cycle(MARKERS))
+        ]
         dashes = cycle(["--", ":", "-.", (0, (5, 1, 1, 1, 1, 1))])
         styles += [{"color": "#444444", "linestyle": next(dashes), "linewidth": 1.1} for _ in guides or {}]
         named: list[tuple[str, Any]] = [*series.items(), *(guides or {}).items()]
@@ -79,7 +81,9 @@ def scatter(groups: Mapping[str, Sequence[tuple[float, float]]], x_title: str, y
     return draw
 
 
-def heat_map(percents: np.ndarray, columns: Sequence[object], rows: Sequence[object], x_title: str, y_title: str) -> Drawing:
+def heat_map(
+    percents: np.ndarray, columns: Sequence[object], rows: Sequence[object], x_title: str, y_title: str
+) -> Drawing:
     def draw(axes: Axes) -> None:
         image = axes.imshow(percents, cmap="Blues", vmin=0, vmax=100, interpolation="none", aspect="auto")
         axes.set(xlabel=x_title, ylabel=y_title)

@@ -18,7 +18,9 @@ def column_strip(grid: Path, column: int, columns: int, rows: int, count: int) -
         width, height = sheet.width // columns, sheet.height // rows
         strip = Image.new(sheet.mode, (count * width, height))
         for row in range(count):
-            strip.paste(sheet.crop((column * width, row * height, (column + 1) * width, (row + 1) * height)), (row * width, 0))
+            strip.paste(
+                sheet.crop((column * width, row * height, (column + 1) * width, (row + 1) * height)), (row * width, 0)
+            )
     return _png(strip)
 
 

@@ -56,4 +56,12 @@ def caption(quality: Row) -> str:
 
 
 def _cell(name: str, value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.0f}" if name == "n" else f"{value:.2f}" if name == "frechet" else f"{value:.3f}"
+    return (
+        "n/a"
+        if value is None
+        else f"{value:.0f}"
+        if name == "n"
+        else f"{value:.2f}"
+        if name == "frechet"
+        else f"{value:.3f}"
+    )

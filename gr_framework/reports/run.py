@@ -30,7 +30,11 @@ def write_run_report(run: Path, results: Json) -> None:
         if matrix[-1][task] is not None
     }
     overall = {"all so far": accuracy_curve([results])}
-    accuracy.figure("accuracy", "Accuracy on each task as later ones are learned.", curves(courses, "After task", "Accuracy (%)", overall))
+    accuracy.figure(
+        "accuracy",
+        "Accuracy on each task as later ones are learned.",
+        curves(courses, "After task", "Accuracy (%)", overall),
+    )
     add_matrices(accuracy, run, results)
     sections = [accuracy]
     if samples := sample_table(run):
@@ -38,7 +42,13 @@ def write_run_report(run: Path, results: Json) -> None:
         sections.append(Section(run, "Samples", note, tables=[samples]))
     if (run / "quality.json").exists():
         sections.append(_quality(run, read_json(run / "quality.json")))
-    write_page(run, title=f"Run {run.resolve().name}", finding=finding(results), warnings=results["warnings"], sections=sections)
+    write_page(
+        run,
+        title=f"Run {run.resolve().name}",
+        finding=finding(results),
+        warnings=results["warnings"],
+        sections=sections,
+    )
 
 
 def accuracy_curve(seeds: Sequence[Json]) -> dict[int, list[float]]:
@@ -50,7 +60,11 @@ def add_matrices(section: Section, run: Path, results: Json, prefix: str = "") -
     rows = results["accuracy_matrix"]
     matrix = 100 * np.array([row + [None] * (len(rows) - len(row)) for row in rows], dtype=float)
     tasks = range(results["first_task"], results["first_task"] + len(rows))
-    section.figure(f"{prefix}matrix", "Accuracy (%) on each task, after each task.", heat_map(matrix, tasks, tasks, "Tested on task", "After task"))
+    section.figure(
+        f"{prefix}matrix",
+        "Accuracy (%) on each task, after each task.",
+        heat_map(matrix, tasks, tasks, "Tested on task", "After task"),
+    )
     index = {name: number for number, name in enumerate(dict.fromkeys(map(str, results["classes"])))}
     counts = np.zeros((len(index), len(index)))
     for true, predicted, count in read_json(run / "history.json")["tasks"][-1]["confusion"]:
@@ -66,14 +80,19 @@ def sample_table(run: Path) -> Table | None:
     if not pictures:
         return None
     conditions = read_manifest(run).conditions
-    columns = {f"After task {task}": (pictures[task], sum(c.task < task for c in conditions)) for task in _thinned(list(pictures), 5)}
+    columns = {
+        f"After task {task}": (pictures[task], sum(c.task < task for c in conditions))
+        for task in _thinned(list(pictures), 5)
+    }
     if (real := run / "samples" / "real.png").exists():
         columns = {"Real": (real, len(conditions))} | columns
     rows = [
         [
             conditions[number].label,
             *(
-                Picture(column_strip(path, number, count, SHOWN, 4), f"{conditions[number].label}: {title}") if number < count else ""
+                Picture(column_strip(path, number, count, SHOWN, 4), f"{conditions[number].label}: {title}")
+                if number < count
+                else ""
                 for title, (path, count) in columns.items()
             ),
         ]
@@ -85,7 +104,11 @@ def sample_table(run: Path) -> Table | None:
 def add_quality_figures(section: Section, groups: Mapping[str, Sequence[Json]]) -> None:
     """`groups` has, for each name, one quality.json per seed."""
     floor = means(next(iter(groups.values()))[0]["floor"])
-    for name, title in (("frechet", "Fréchet distance (judge features)"), ("recall", "Recall"), ("lpips_drift", "LPIPS drift")):
+    for name, title in (
+        ("frechet", "Fréchet distance (judge features)"),
+        ("recall", "Recall"),
+        ("lpips_drift", "LPIPS drift"),
+    ):
         series: dict[str, dict[int, list[float]]] = {}
         for label, seeds in groups.items():
             for quality in seeds:
@@ -107,13 +130,21 @@ def add_quality_figures(section: Section, groups: Mapping[str, Sequence[Json]]) 
         for label, seeds in groups.items()
     }
     drawing = scatter(points, "Accuracy of a classifier trained on samples (%)", "Accuracy that the solver retains (%)")
-    section.figure("quality-against-retention", "Replay quality against retained accuracy: one point per old class and seed.", drawing)
+    section.figure(
+        "quality-against-retention",
+        "Replay quality against retained accuracy: one point per old class and seed.",
+        drawing,
+    )
 
 
 def _quality(run: Path, quality: Json) -> Section:
     section = Section(run, "Replay quality", caption(quality))
-    section.table("quality-by-task", quality_table("After task", list(means_by("task", quality["rows"]).items()), quality))
-    section.table("quality-by-class", quality_table("Class, at the end", [(r["class"], r) for r in final_rows(quality)], quality))
+    section.table(
+        "quality-by-task", quality_table("After task", list(means_by("task", quality["rows"]).items()), quality)
+    )
+    section.table(
+        "quality-by-class", quality_table("Class, at the end", [(r["class"], r) for r in final_rows(quality)], quality)
+    )
     add_quality_figures(section, {"generated": [quality]})
     header = ["task", "class", "age", *TITLES]
     everything = Table(header, [[row.get(name) for name in header] for row in quality["rows"]])
@@ -125,7 +156,14 @@ def _summary(results: Json) -> Table:
     shares = [percent(results[key]) for key in ("final_accuracy", "average_incremental_accuracy", "forgetting")]
     return Table(
         ["Final accuracy", "Average incremental", "Forgetting", "Seconds", "Generator (MB)", "Real samples kept"],
-        [[*shares, f"{results['seconds']:.0f}", f"{results['generator_bytes'] / 1e6:.2f}", results["stored_real_samples"]]],
+        [
+            [
+                *shares,
+                f"{results['seconds']:.0f}",
+                f"{results['generator_bytes'] / 1e6:.2f}",
+                results["stored_real_samples"],
+            ]
+        ],
     )
 
 

@@ -57,31 +57,50 @@ def write_study_report(study: Path) -> tuple[Table, str]:
     table = Table(
         ["Configuration", "Seeds", *(title for title, _, _ in COLUMNS.values())],
         [
-            [arm.label, len(arm.results), *(_cell(arm.values(key), scale, digits) for key, (_, scale, digits) in COLUMNS.items())]
+            [
+                arm.label,
+                len(arm.results),
+                *(_cell(arm.values(key), scale, digits) for key, (_, scale, digits) in COLUMNS.items()),
+            ]
             for arm in everything
         ],
     )
-    accuracy = Section(study, "Accuracy", "Mean ± standard deviation over seeds. A buffer keeps real rows in its generator's bytes.")
+    accuracy = Section(
+        study, "Accuracy", "Mean ± standard deviation over seeds. A buffer keeps real rows in its generator's bytes."
+    )
     accuracy.table("accuracy", table)
     for name, text, left_out in (
         ("accuracy", "Accuracy on all classes so far. Bands are one standard deviation.", ("buffer",)),
         ("accuracy-detail", "The same without fine-tuning.", ("buffer", "fine-tuning")),
     ):
         shown = [arm for arm in arms if arm.role not in left_out]
-        methods, guides = ({a.label: accuracy_curve(a.results) for a in shown if (a.role == "method") == m} for m in (True, False))
+        methods, guides = (
+            {a.label: accuracy_curve(a.results) for a in shown if (a.role == "method") == m} for m in (True, False)
+        )
         accuracy.figure(name, text, curves(methods, "After task", "Accuracy (%)", guides))
     sections = [accuracy]
     if scored := [arm for arm in arms if arm.quality]:
         example = scored[0].quality[0]
-        sections.append(Section(study, "Replay quality", f"After the last task, as means over classes and seeds. {caption(example)}"))
-        sections[-1].table("quality", quality_table("Configuration", [(arm.label, arm.final_quality) for arm in scored], example))
+        sections.append(
+            Section(
+                study, "Replay quality", f"After the last task, as means over classes and seeds. {caption(example)}"
+            )
+        )
+        sections[-1].table(
+            "quality", quality_table("Configuration", [(arm.label, arm.final_quality) for arm in scored], example)
+        )
         add_quality_figures(sections[-1], {arm.label: arm.quality for arm in scored})
     for arm in arms:
         if arm.role == "method":
             samples = sample_table(arm.runs[0])
-            sections.append(Section(study, arm.label, "Its first seed.", folded=True, tables=[samples] if samples else []))
+            sections.append(
+                Section(study, arm.label, "Its first seed.", folded=True, tables=[samples] if samples else [])
+            )
             add_matrices(sections[-1], arm.runs[0], arm.results[0], f"{arm.runs[0].parent.name}-")
-    warnings = [*record["failures"], *dict.fromkeys(f"{a.label}: {text}" for a in arms for r in a.results for text in r["warnings"])]
+    warnings = [
+        *record["failures"],
+        *dict.fromkeys(f"{a.label}: {text}" for a in arms for r in a.results for text in r["warnings"]),
+    ]
     finding = _finding(arms)
     write_page(study, title=f"Study {study.resolve().name}", finding=finding, warnings=warnings, sections=sections)
     return table, finding
@@ -93,11 +112,25 @@ def _read_arm(study: Path, arm: dict[str, Any]) -> Arm:
         raise ScholarError(f"{study / 'study.json'} names a run outside the study")
     runs = [run for run in folders if (run / "results.json").exists()]
     quality = [read_json(run / "quality.json") for run in runs if (run / "quality.json").exists()]
-    return Arm(arm["label"], arm["role"], runs, [read_json(run / "results.json") for run in runs], quality, len(folders) - len(runs))
+    return Arm(
+        arm["label"],
+        arm["role"],
+        runs,
+        [read_json(run / "results.json") for run in runs],
+        quality,
+        len(folders) - len(runs),
+    )
 
 
 def _summary(arms: list[Arm]) -> Table:
-    header = ["configuration", "role", "seeds", "failed", *(f"{key}{part}" for key in COLUMNS for part in ("", "_sd")), *TITLES]
+    header = [
+        "configuration",
+        "role",
+        "seeds",
+        "failed",
+        *(f"{key}{part}" for key in COLUMNS for part in ("", "_sd")),
+        *TITLES,
+    ]
     rows = [
         [arm.label, arm.role, len(arm.results), arm.failed]
         + [value for key in COLUMNS for value in mean_and_sd(arm.values(key))]

@@ -27,7 +27,18 @@ class Table:
         """Needs the booktabs package."""
         head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
         columns = "l" + "r" * (len(self.header) - 1)
-        return "\n".join([rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+        return "\n".join(
+            [
+                rf"\begin{{tabular}}{{{columns}}}",
+                r"\toprule",
+                head,
+                r"\midrule",
+                *body,
+                r"\bottomrule",
+                r"\end{tabular}",
+                "",
+            ]
+        )
 
 
 def mean_and_sd(values: Sequence[float | None]) -> tuple[float | None, float | None]:
@@ -37,7 +48,11 @@ def mean_and_sd(values: Sequence[float | None]) -> tuple[float | None, float | N
 
 def plus_minus(values: Sequence[float | None], scale: float = 1, digits: int = 1) -> str:
     mean, sd = mean_and_sd(values)
-    return "n/a" if mean is None else " ± ".join(f"{scale * value:.{digits}f}" for value in (mean, sd) if value is not None)
+    return (
+        "n/a"
+        if mean is None
+        else " ± ".join(f"{scale * value:.{digits}f}" for value in (mean, sd) if value is not None)
+    )
 
 
 def _not_a_formula(cell: Any) -> Any:

@@ -62,7 +62,11 @@ def assess(
     write_json(run / "quality.json", quality)
     write_run_report(run, results)
 
-    logging = {key.removeprefix("wandb."): value for key, value in read_config(run / "config.yaml").items() if key.startswith("wandb.")}
+    logging = {
+        key.removeprefix("wandb."): value
+        for key, value in read_config(run / "config.yaml").items()
+        if key.startswith("wandb.")
+    }
     with Tracker(Wandb.parse(logging), run, {"feature_space": lab.judge.description}, job="quality") as tracker:
         for task, means in means_by("task", rows).items():
             tracker.log({"task": task} | {f"quality/{name}": value for name, value in means.items()})

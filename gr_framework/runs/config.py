@@ -86,7 +86,9 @@ class Config:
 
 def resolve(layers: Sequence[Settings], strict: bool = True) -> Config:
     """Later layers win. With `strict`, the last may not set options of a component that is not in use."""
-    top = {"parent" if key == "from" else key: value for layer in layers for key, value in layer.items() if "." not in key}
+    top = {
+        "parent" if key == "from" else key: value for layer in layers for key, value in layer.items() if "." not in key
+    }
     if nested := top.keys() & {"replay", "wandb"}:
         raise ScholarError(f"'{min(nested)}' is a section; set its options as {min(nested)}.OPTION")
     run = RunOptions.parse(top)
@@ -105,7 +107,7 @@ def resolve(layers: Sequence[Settings], strict: bool = True) -> Config:
         for key in sorted((key for key in layer if "." in key), key=lambda key: key.split(".")[0] not in aliases):
             name, _, option = key.rpartition(".")
             section = aliases.get(name, registry.section_of(name))
-            if (section := next((s for s in classes if s.replace("_", "-") == section.replace("_", "-")), "")):
+            if section := next((s for s in classes if s.replace("_", "-") == section.replace("_", "-")), ""):
                 values[section][option] = layer[key]
             else:
                 _check_unused(name, option, [*classes, *aliases], refuse=strict and layer is layers[-1])

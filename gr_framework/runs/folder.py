@@ -27,7 +27,9 @@ INCIDENTAL = ("wandb.", "device", "cache", "show_real", "snapshot_seconds", "pre
 def identity(setup: Setup) -> dict[str, Any]:
     """What must be the same for a run to be the same run."""
     settings = flatten(setup.config.to_dict())
-    kept = {key: value for key, value in settings.items() if not key.startswith(INCIDENTAL[0]) and key not in INCIDENTAL}
+    kept = {
+        key: value for key, value in settings.items() if not key.startswith(INCIDENTAL[0]) and key not in INCIDENTAL
+    }
     return kept | {"data or parent": setup.fingerprint}
 
 
@@ -70,7 +72,9 @@ class RunFolder:
         try:
             lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
         except filelock.Timeout:
-            raise ScholarError(f"another process is training in {self.path}; wait for it, or choose another --out") from None
+            raise ScholarError(
+                f"another process is training in {self.path}; wait for it, or choose another --out"
+            ) from None
         with lock:
             self.inspect()  # again, now that nobody else can change it
             for leftover in self.path.rglob(".*.partial"):

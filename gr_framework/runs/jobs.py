@@ -35,7 +35,9 @@ class Job:
         with log.open("wb") as file:
             # -P keeps the user's own generators.py from shadowing the package.
             command = [sys.executable, "-P", "-m", __name__, str(self.out), self.quality]
-            code = subprocess.call(command, stdout=file, stderr=file, stdin=subprocess.DEVNULL, env=os.environ | (environment or {}))
+            code = subprocess.call(
+                command, stdout=file, stderr=file, stdin=subprocess.DEVNULL, env=os.environ | (environment or {})
+            )
         last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
         return None if code == 0 else f"{last_line.removeprefix('error: ')} (exit code {code}; see {log})"
 
@@ -73,7 +75,9 @@ def run_on_slurm(jobs: Sequence[Job], study: Path, parameters: Sequence[str]) ->
         import submitit
     except ImportError:
         raise ScholarError("--slurm needs submitit; install gr-framework with its [slurm] extra") from None
-    values = {key: int(value) if value.isdecimal() else value for key, _, value in (p.partition("=") for p in parameters)}
+    values = {
+        key: int(value) if value.isdecimal() else value for key, _, value in (p.partition("=") for p in parameters)
+    }
     try:
         executor = submitit.AutoExecutor(study / "slurm", cluster=str(values.pop("cluster", "slurm")))
         executor.update_parameters(**{"timeout_min": 720, **values})

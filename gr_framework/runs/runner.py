@@ -15,14 +15,13 @@ from gr_framework.quality.health import SAMPLES, vanished_conditions
 from gr_framework.quality.samples import first_of_each, fixed_samples, real_samples
 from gr_framework.reports.grids import SHOWN, grid_png
 from gr_framework.reports.run import write_run_report
+from gr_framework.reports.summary import show_results
 from gr_framework.runs.evaluation import accuracy, class_scores, confusion, estimate_old_accuracy, summarise
 from gr_framework.runs.folder import RunFolder, default_folder
 from gr_framework.runs.recorder import Recorder
 from gr_framework.runs.settings import flatten
 from gr_framework.runs.setup import encode_stream, set_up, starting_scholar
-from gr_framework.reports.summary import show_results
 from gr_framework.runs.tracking import Tracker
-
 
 
 def train(out: str | Path | None = None, *, trust_code: bool = False, **settings: Any) -> dict[str, Any]:
@@ -78,7 +77,8 @@ def _ready_scholar(folder: RunFolder) -> Scholar:
     if setup.chosen_because:
         say(f"Preset: {run.preset} ({setup.chosen_because}).")
     parts = ", ".join(f"{kind} {name}" for kind, name in run.components if name != "none")
-    say(f"Learning {run.data} in {len(stream)} task{'s' * (len(stream) > 1)}, {run.scenario}-IL, on {scholar.device}: {parts}.")
+    tasks = f"{len(stream)} task{'s' * (len(stream) > 1)}"
+    say(f"Learning {run.data} in {tasks}, {run.scenario}-IL, on {scholar.device}: {parts}.")
     if unused := sorted(set(stream.training.y.tolist()).difference(*stream.groups)):
         warn(f"--tasks leaves out the classes {some(unused)}")
     for warning in known_failures(scholar):
@@ -96,12 +96,16 @@ def _review(scholar: Scholar, stream: Stream, recorder: Recorder, started: float
         counts.append(confusion(scholar, test, first + index))
         real |= real_samples(scholar, test, first + index - 1, SAMPLES)
     scores = [class_scores(each) for each in counts]
-    warnings = [f"task {task}: the loss term {name} was zero throughout" for name, on in recorder.alive.items() if not on]
+    warnings = [
+        f"task {task}: the loss term {name} was zero throughout" for name, on in recorder.alive.items() if not on
+    ]
     if scholar.generator:
         samples = fixed_samples(scholar, SAMPLES)
         for number in vanished_conditions(samples, real):
             condition = scholar.syllabus.conditions[number]
-            warnings.append(f"task {task}: class {condition.label} (of task {condition.task + 1}) has vanished from replay")
+            warnings.append(
+                f"task {task}: class {condition.label} (of task {condition.task + 1}) has vanished from replay"
+            )
         if scholar.encoded_spec.pixels:
             run, shared = folder.setup.config.run, folder.setup.config.wandb.images
             picture = folder.path / "samples" / f"task-{task:03}.png"
@@ -109,7 +113,9 @@ def _review(scholar: Scholar, stream: Stream, recorder: Recorder, started: float
             if run.public_data if shared is None else shared:
                 recorder.tracker.log({"task": task}, images={"samples": picture})
             if (run.public_data if run.show_real is None else run.show_real) and real:
-                write_atomically(picture.with_name("real.png"), grid_png(first_of_each(real, samples[:, :SHOWN]).transpose(0, 1)))
+                write_atomically(
+                    picture.with_name("real.png"), grid_png(first_of_each(real, samples[:, :SHOWN]).transpose(0, 1))
+                )
     addons = {name: value for addon in scholar.addons for name, value in addon.summary().items()}
     for entry in folder.history:
         entry.pop("confusion", None)  # only the latest is kept: it grows with the square of the classes

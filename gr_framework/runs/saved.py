@@ -16,7 +16,9 @@ def saved_options(run: Path) -> RunOptions | None:
     if not (run / "config.yaml").exists():
         return None
     settings = read_config(run / "config.yaml")
-    return RunOptions.parse({"parent" if key == "from" else key: value for key, value in settings.items() if "." not in key})
+    return RunOptions.parse(
+        {"parent" if key == "from" else key: value for key, value in settings.items() if "." not in key}
+    )
 
 
 def saved_stream(run: Path, data: str | None = None) -> Stream:

@@ -60,7 +60,9 @@ def set_up(flags: Settings, trust_code: bool = False, strict: bool = True) -> Se
     if automatic and preset:
         layers = [*preset_layers(preset), *layers]
     config = resolve(layers, strict)
-    tasks = config.run.tasks or ({"cifar100": 10}.get(run.data, 5) if run.public_data or run.stream == "permuted" else 1,)
+    tasks = config.run.tasks or (
+        {"cifar100": 10}.get(run.data, 5) if run.public_data or run.stream == "permuted" else 1,
+    )
     located = {key: str(Path(path).expanduser().resolve()) for key in ("data", "parent") if (path := getattr(run, key))}
     settled = {**located, "preset": preset, "tasks": tasks} | ({"data": run.data} if run.data in BUILT_IN else {})
     config = replace(config, run=config.run.model_copy(update=settled))

@@ -34,7 +34,9 @@ class Arm:
     key: str  # of everything but the seed
 
     def folder(self, seed: int) -> Path:
-        return Path("runs", f"{re.sub('[^a-z0-9]+', '-', self.label.lower())[:40].strip('-')}-{self.key[:8]}", f"seed-{seed}")
+        return Path(
+            "runs", f"{re.sub('[^a-z0-9]+', '-', self.label.lower())[:40].strip('-')}-{self.key[:8]}", f"seed-{seed}"
+        )
 
 
 def study(
@@ -70,7 +72,9 @@ def study(
         setup.config.make_scholar()  # so that a refused combination stops the study before it starts
         return Arm(", ".join([name or method, *details]), role, varied, setup.config, key)
 
-    methods = _distinct(make_arm(None, "method", dict(zip(axes, values, strict=True)), {}) for values in product(*axes.values()))
+    methods = _distinct(
+        make_arm(None, "method", dict(zip(axes, values, strict=True)), {}) for values in product(*axes.values())
+    )
     for key in [*shared, *axes]:
         if not any(_applies(key, arm.config) for arm in methods):
             raise ScholarError(f"{key} would have no effect on any run of this study")
@@ -102,7 +106,9 @@ def study(
     _write_record(folder, arms, seed_list, failures)
     table, finding = write_study_report(folder)
     logging = methods[0].config.wandb
-    with Tracker(logging.model_copy(update={"group": logging.group or folder.resolve().name}), folder, {}, "study") as tracker:
+    with Tracker(
+        logging.model_copy(update={"group": logging.group or folder.resolve().name}), folder, {}, "study"
+    ) as tracker:
         tracker.log_table("comparison", table.header, table.rows)
     show_table(table.header, table.rows)
     say(finding)
@@ -113,11 +119,16 @@ def study(
 
 def _axes(generators: Any, grid: Sequence[str], shared: Settings) -> dict[str, list[str]]:
     axes = {}
-    for axis in [*([f"generator={generators if isinstance(generators, str) else ','.join(generators)}"] if generators else []), *grid]:
+    for axis in [
+        *([f"generator={generators if isinstance(generators, str) else ','.join(generators)}"] if generators else []),
+        *grid,
+    ]:
         key, _, values = axis.partition("=")
         key = normal_key(key)
         if not values or key in (*axes, *shared, "seed", "out"):
-            raise ScholarError(f"cannot vary '{axis}': write KEY=A,B for a setting that is not also fixed, and use --seeds for seeds")
+            raise ScholarError(
+                f"cannot vary '{axis}': write KEY=A,B for a setting that is not also fixed, and use --seeds for seeds"
+            )
         axes[key] = [re.sub(r"(?<![0-9]e)\+", ",", value.strip()) for value in values.split(",")]
     return axes
 

@@ -48,7 +48,11 @@ class Tracker:
             for phase in ("generator", "solver"):
                 self.run.define_metric(f"{phase}/*", step_metric=f"{phase}/step")
             where = shlex.quote(str(Path(self.run.dir).parent))
-            say(f"W&B is offline. To upload this run: wandb sync {where}" if self.run.offline else f"W&B: {self.run.url}")
+            say(
+                f"W&B is offline. To upload this run: wandb sync {where}"
+                if self.run.offline
+                else f"W&B: {self.run.url}"
+            )
 
     def __enter__(self) -> Self:
         return self

@@ -29,7 +29,9 @@ def distill_run(teacher: Scholar, run: Path, out: Path, solver: str | None, flag
             raise unknown("section", section, options)
         options[section][option] = value
     settings = Compression.parse(options["distill"], "distill")
-    student_solver = kind(**(dict(teacher.solver.config) if isinstance(teacher.solver, kind) else {}) | options["solver"])
+    student_solver = kind(
+        **(dict(teacher.solver.config) if isinstance(teacher.solver, kind) else {}) | options["solver"]
+    )
     if not options["solver"].keys() & set(kind.widths):
         student_solver = narrowed(teacher, student_solver, settings.shrink)
     student = compress(teacher, student_solver, settings, Progress(""))

@@ -45,7 +45,11 @@ def export(scholar: Scholar, path: Path, task: int | None) -> float:
     assert scholar.spec is not None
     shape, pixels = scholar.spec.shape, scholar.spec.pixels
     with seeded("export"):
-        x = torch.randint(256, (5, *shape), dtype=torch.uint8) if pixels else scholar.encoder.decode(torch.randn(5, *shape))
+        x = (
+            torch.randint(256, (5, *shape), dtype=torch.uint8)
+            if pixels
+            else scholar.encoder.decode(torch.randn(5, *shape))
+        )
     expected = scholar.predict_proba(x, task).numpy()
     x = x.permute(0, 2, 3, 1).contiguous() if pixels else x
     axes = dict(enumerate(["rows", "height", "width"] if pixels else ["rows"]))
@@ -54,14 +58,21 @@ def export(scholar: Scholar, path: Path, task: int | None) -> float:
     with warnings.catch_warnings(action="ignore"), torch.no_grad():  # the exporter warns about its own internals
         predictor = Predictor(scholar, (task or 1) - 1).eval()
         program = torch.onnx.export(
-            predictor, (example,), input_names=["input"], output_names=["probabilities"], dynamic_shapes=(axes,), verbose=False
+            predictor,
+            (example,),
+            input_names=["input"],
+            output_names=["probabilities"],
+            dynamic_shapes=(axes,),
+            verbose=False,
         )
     assert program is not None
     program.model.metadata_props["class_names"] = json.dumps(scholar.classes)
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     content = program.model_proto.SerializeToString()
-    difference = float(np.abs(onnxruntime.InferenceSession(content).run(None, {"input": x.numpy()})[0] - expected).max())
+    difference = float(
+        np.abs(onnxruntime.InferenceSession(content).run(None, {"input": x.numpy()})[0] - expected).max()
+    )
     if not difference <= TOLERANCE:
         raise ScholarError(f"the exported model differs from the original by {difference:.2g}, so it was not written")
     write_atomically(path, content)

@@ -54,7 +54,8 @@ def describe_run(run: Path) -> None:
         for part in manifest.parts
     ]
     show_table(("Part", "Name", "MB", "Real samples"), rows)
-    say(f"Real samples stored: {sum(part.real_samples for part in manifest.parts)}. A generator can still leak what it learned from.")
+    stored = sum(part.real_samples for part in manifest.parts)
+    say(f"Real samples stored: {stored}. A generator can still leak what it learned from.")
     if (run / "samples" / "real.png").exists():
         say("samples/real.png and report.html show a few real images.")
 
@@ -71,4 +72,8 @@ def _typed(default: Any) -> str:
 
 
 def _choices(annotation: Any) -> list[str]:
-    return [annotation] if isinstance(annotation, str) else [name for part in get_args(annotation) for name in _choices(part)]
+    return (
+        [annotation]
+        if isinstance(annotation, str)
+        else [name for part in get_args(annotation) for name in _choices(part)]
+    )

@@ -14,10 +14,10 @@ from gr_framework.data.folders import find_images
 from gr_framework.data.images import ImageFiles
 from gr_framework.errors import ScholarError
 from gr_framework.learning.checkpoint import saved_tasks
-from gr_framework.runs.saved import saved_options
 from gr_framework.learning.scholar import Scholar
 from gr_framework.reports.tables import Table
 from gr_framework.runs.evaluation import accuracy, class_scores, confusion
+from gr_framework.runs.saved import saved_options
 
 CHUNK = 1024  # files in memory at once
 

@@ -97,7 +97,9 @@ class BiC(Addon):
             targets = syllabus.output_of[rows.conditions]
             if (targets < syllabus.old_outputs).any() and (targets >= syllabus.old_outputs).any():
                 logits = lesson.scholar.infer(rows.x, syllabus.task_of[rows.conditions]).logits
-                fitted = fit_bias(logits, targets, 1 / targets.bincount()[targets], syllabus.old_outputs, self.config.prior)
+                fitted = fit_bias(
+                    logits, targets, 1 / targets.bincount()[targets], syllabus.old_outputs, self.config.prior
+                )
                 self.alpha[syllabus.old_outputs :], self.beta[syllabus.old_outputs :] = fitted
 
     def readout(self, output: Output) -> Tensor:

@@ -38,7 +38,7 @@ class EWC(Penalty):
 
         return mean_sensitivity(lesson, some_rows(lesson.rows, self.config.samples), signals, torch.square)
 
-    def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor, task: int) -> None:
+    def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor) -> None:
         if self.config.online:
             spring.anchor, spring.importance = parameter, self.config.decay * spring.importance + importance
         else:  # one quadratic per task adds up to one quadratic about their weighted mean

@@ -21,7 +21,9 @@ class Budget(Options):
     def capacity(self, scholar: Scholar) -> int:
         """The budget in rows. A pixel takes one byte, and any other value four."""
         spec = scholar.encoded_spec
-        return self.budget if self.budget_bytes is None else self.budget_bytes // (spec.size * (1 if spec.pixels else 4))
+        return (
+            self.budget if self.budget_bytes is None else self.budget_bytes // (spec.size * (1 if spec.pixels else 4))
+        )
 
     def require(self, per_class: int, scholar: Scholar, syllabus: Syllabus, name: str) -> None:
         needed = per_class * len(syllabus.conditions)

@@ -9,7 +9,6 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from gr_framework import Addon, GrowingEmbedding, Lesson, Plan, Scholar, ScholarError, Step
-from gr_framework.learning.syllabus import Syllabus
 from solvers.addons.updates import held_back, old_head
 
 
@@ -27,15 +26,11 @@ class HAT(Addon):
     terms = ("hat",)
 
     def owns(self, scholar: Scholar) -> set[str]:
-        return {"the shared layers' updates", "the distillation term", "the exemplars"}
-
-    def check(self, scholar: Scholar, syllabus: Syllabus) -> None:
-        if scholar.generator:
-            raise ScholarError("hat forgets nothing, so replay has nothing to add; use --generator none")
-        if not scholar.solver.sites():
-            raise ScholarError("hat needs a chain of hidden layers to gate; use the mlp or the cnn solver")
+        return {"the shared layers' updates", "the distillation term", "the exemplars", "the replay"}
 
     def build(self, scholar: Scholar) -> None:
+        if not scholar.solver.sites():
+            raise ScholarError("hat needs a chain of hidden layers to gate; use the mlp or the cnn solver")
         self.embeddings = nn.ModuleList(GrowingEmbedding(site.width) for site in scholar.solver.sites())
 
     def begin_task(self, lesson: Lesson) -> Plan:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 import torch
+from pydantic import PositiveFloat
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -19,6 +20,7 @@ class ICaRL(Rehearsal):
 
     class Config(Rehearsal.Config):
         selection: Literal["random", "herding"] = "herding"
+        temperature: PositiveFloat = 1.0  # softens the old network's sigmoids; the paper has 1
 
     config: Config
     scenarios = ("class",)
@@ -40,7 +42,8 @@ class ICaRL(Rehearsal):
         logits = step.output.logits
         targets = F.one_hot(step.batch.targets, logits.shape[1]).float()
         if old := len(self._distilled):
-            targets[:, :old] = step.teacher_output.logits.sigmoid().where(self._distilled, targets[:, :old])
+            previous = (step.teacher_output.logits / self.config.temperature).sigmoid()
+            targets[:, :old] = previous.where(self._distilled, targets[:, :old])
         errors = F.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(1)
         return {"icarl": (errors * step.batch.weights).sum()}
 

@@ -17,5 +17,5 @@ class L2(Penalty):
     def measure(self, lesson: Lesson) -> list[Tensor]:
         return [torch.ones_like(parameter) for parameter in lesson.scholar.solver.parameters()]
 
-    def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor, task: int) -> None:
+    def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor) -> None:
         spring.anchor, spring.importance = parameter, importance

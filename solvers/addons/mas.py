@@ -44,5 +44,5 @@ class MAS(Penalty):
             x = lesson.scholar.encode(read_unlabelled(self.config.unlabelled)).values
         return mean_sensitivity(lesson, x, signals, torch.abs)
 
-    def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor, task: int) -> None:
+    def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor) -> None:
         spring.anchor, spring.importance = parameter, spring.importance + importance

@@ -58,7 +58,7 @@ class Penalty(Addon):
         """This task's importance for each of the solver's parameters."""
         raise NotImplementedError
 
-    def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor, task: int) -> None:
+    def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor) -> None:
         raise NotImplementedError
 
     def build(self, scholar: Scholar) -> None:
@@ -77,7 +77,7 @@ class Penalty(Addon):
 
     def end_task(self, lesson: Lesson) -> None:
         for (spring, parameter), importance in zip(self._pairs(lesson), self.measure(lesson), strict=True):
-            self.consolidate(spring, parameter.detach().clone(), importance, lesson.task)
+            self.consolidate(spring, parameter.detach().clone(), importance)
 
     def _pairs(self, lesson: Lesson) -> list[tuple[Any, Tensor]]:
         return list(zip(self.springs, lesson.scholar.solver.parameters(), strict=True))

@@ -51,12 +51,18 @@ class TOPIC(Keeper):
         self._old = len(old)
         self.gas.centroids = features_of(lesson, old)
         self._margin = float(torch.cdist(self.gas.centroids, self.gas.centroids).max())
-        self._grow(lesson, [rows[torch.randperm(len(rows))[: self.config.nodes_per_class]] for rows in lesson.rows.groups()])
+        self._grow(
+            lesson, [rows[torch.randperm(len(rows))[: self.config.nodes_per_class]] for rows in lesson.rows.groups()]
+        )
         labels = lesson.syllabus.output_of[self.store.conditions]
         self._labels = labels[self._old :]
         rivals = (self.gas.ages[self._old :] > 0) & (self._labels[:, None] != labels)
         # The new nodes and their rivals are recomputed at every step, so that both can move apart.
-        self._live = rivals.any(0).index_fill_(0, torch.arange(self._old, len(labels), device=lesson.device), True).nonzero()[:, 0]
+        self._live = (
+            rivals.any(0)
+            .index_fill_(0, torch.arange(self._old, len(labels), device=lesson.device), True)
+            .nonzero()[:, 0]
+        )
         self._rivals = rivals[:, self._live]
         return Plan(stored=old if self.config.rehearse else None, freeze_statistics=True)
 
@@ -74,7 +80,10 @@ class TOPIC(Keeper):
         pull = to_own.where(own.any(1), 0).sum() / own.any(1).sum().clamp(min=1)
         push = (F.relu(self._margin - _distances(new, live)) * self._rivals).sum(1).mean()
         drift = anchor_loss(anchored, self.gas.centroids[anchors], self.variances[anchors]).mean()
-        return {"anchor": self.config.anchor * drift / features.shape[1], "min_max": self.config.min_max * (pull + push)}
+        return {
+            "anchor": self.config.anchor * drift / features.shape[1],
+            "min_max": self.config.min_max * (pull + push),
+        }
 
     def end_task(self, lesson: Lesson) -> None:
         if lesson.teacher is None:

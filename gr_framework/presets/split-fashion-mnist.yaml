@@ -1,0 +1,4 @@
+# Split Fashion-MNIST.
+preset: pixels
+data: fashion-mnist
+tasks: 5

@@ -1,0 +1,119 @@
+"""Kills, Ctrl-C, full disks and damaged checkpoints."""
+
+import json
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import filelock
+import pytest
+from support import QUICK, results, same_scholar, taught, tiny_scholar
+
+from gr_framework import Scholar, ScholarError
+from gr_framework.cli import main
+
+FLAGS = ["train", "--tasks=3", "--vae.steps=110", "--vae.hidden=16", "--vae.average=0.9", "--solver=cnn"]
+FLAGS += ["--cnn.channels=4", "--cnn.steps=110", "--cnn.batch_size=8", "--addons=ewc,bic", "--snapshot-seconds=1e-9"]
+
+# Runs the real command, and sends it a real signal just before a chosen file is put in place.
+SABOTEUR = """
+import os, sys
+from gr_framework.cli import main
+number, name, left = int(sys.argv[1]), sys.argv[2], [int(sys.argv[3])]
+def audit(event, arguments):
+    if event == "os.rename" and name in str(arguments[1]):
+        left[0] -= 1
+        if left[0] == 0:
+            os.kill(os.getpid(), number)
+sys.addaudithook(audit)
+sys.exit(main(sys.argv[4:]))
+"""
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    run = tmp_path_factory.mktemp("unbroken")
+    assert main([*FLAGS, f"--out={run}"]) == 0
+    return run
+
+
+@pytest.mark.parametrize(
+    ("number", "file", "count", "resumes_at"),
+    [
+        pytest.param(signal.SIGKILL, "unfinished-task-002", 2, ("generator/step", 110 + 100), id="generator"),
+        pytest.param(signal.SIGKILL, "unfinished-task-002", 6, ("solver/step", 110 + 110), id="solver"),
+        pytest.param(signal.SIGKILL, "task-002.json", 1, ("accuracy", None), id="saving"),
+        pytest.param(signal.SIGINT, "unfinished-task-002", 1, ("generator/step", 110 + 50), id="ctrl-c"),
+    ],
+)
+def test_the_same_command_ends_as_an_unbroken_run(scholar, no_report, unbroken, number, file, count, resumes_at):
+    command = [sys.executable, "-c", SABOTEUR, str(int(number)), file, str(count), *FLAGS, "--out=run"]
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL))
+    assert done.returncode == (130 if number == signal.SIGINT else -number)
+    assert "Traceback" not in done.stderr
+    assert Scholar.load("run").syllabus.tasks == 1
+    logged = len(Path("run/metrics.jsonl").read_text().splitlines())
+
+    assert "Resuming" in scholar(*FLAGS, "--out=run")
+    key, step = resumes_at
+    first_new_row = json.loads(Path("run/metrics.jsonl").read_text().splitlines()[logged])
+    assert key in first_new_row
+    assert step in (None, first_new_row[key])
+    assert same_scholar(Scholar.load("run"), Scholar.load(unbroken))
+    assert results("run")["accuracy_matrix"] == results(unbroken)["accuracy_matrix"]
+    assert not [*Path("run").rglob("*.partial"), *Path("run").glob("unfinished*")]
+
+
+def test_a_full_disk_loses_no_finished_task(scholar, no_report):
+    def little_room():  # the generator's file grows past this on the third task
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    command = [sys.executable, "-B", "-m", "gr_framework", "train", *QUICK, "--out=run"]
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=little_room)
+    assert done.returncode == 2
+    assert done.stderr.splitlines()[-1].startswith("error: cannot write")
+    assert Scholar.load("run").classes[:2] == [0, 1]
+    assert "Resuming" in scholar("train", *QUICK, "--out=run")
+
+
+def test_two_processes_cannot_share_a_run(scholar):
+    with filelock.FileLock("run/.lock"):
+        assert "another process" in scholar("train", *QUICK, "--out=run", code=2)
+
+
+def edit_manifest(change):
+    def spoil(checkpoints):
+        manifest = json.loads((checkpoints / "task-001.json").read_text())
+        change(manifest)
+        (checkpoints / "task-001.json").write_text(json.dumps(manifest))
+
+    return spoil
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda folder: next(folder.glob("solver-*")).write_bytes(b"cut"), "solver-.* is missing or damaged"),
+        (lambda folder: next(folder.glob("generator-*")).unlink(), "generator-.* is missing or damaged"),
+        (lambda folder: (folder / "task-001.json").write_text("{"), "task-001.json is damaged"),
+        (edit_manifest(lambda manifest: manifest.pop("spec")), "damaged: spec"),
+        (edit_manifest(lambda manifest: manifest.update(format=99)), "upgrade gr-framework"),
+        (edit_manifest(lambda manifest: manifest["parts"][1].update(name="stranger:Code")), "--trust-code"),
+    ],
+)
+def test_a_bad_checkpoint_gets_a_clear_message_and_runs_no_code(tmp_path, monkeypatch, spoil, message):
+    monkeypatch.chdir(tmp_path)
+    Path("stranger.py").write_text("open('ran', 'w')")
+    taught(tiny_scholar("mixture"), (0, 1)).save("run")
+    spoil(Path("run/checkpoints"))
+    with pytest.raises(ScholarError, match=message):
+        Scholar.load("run")
+    assert not Path("ran").exists()
+
+
+def test_saving_never_hides_behind_a_longer_run(tmp_path):
+    taught(tiny_scholar(), (0, 1), (2, 3)).save(tmp_path)
+    with pytest.raises(ScholarError, match="another folder"):
+        taught(tiny_scholar(), (4, 5)).save(tmp_path)

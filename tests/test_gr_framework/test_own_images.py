@@ -1,0 +1,123 @@
+"""Train on a folder, delete it, come back with more."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import timm
+from support import digits, results, same_scholar, taught, tiny_scholar, write_folders
+
+from gr_framework import Scholar
+from gr_framework.data.cache import cache_root
+from gr_framework.use.export import export
+
+SMALL = "--solver.steps=80", "--cnn.channels=8,8"
+ENCODED = "--encoder=timm", "--timm.model=test_resnet", "--timm.size=32", "--solver.steps=60"
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """timm's real models with random weights, in place of a download. Counts the downloads."""
+    create, downloads = timm.create_model, []
+
+    def offline(name, pretrained, **options):
+        downloads.extend([name] * pretrained)
+        return create(name, pretrained=False, **options)
+
+    monkeypatch.setattr(timm, "create_model", offline)
+    return downloads
+
+
+def test_a_then_b_in_a_new_process_equals_both_in_one(scholar, no_report):
+    write_folders("both", {"a": 0, "b": 1, "c": 2, "d": 3})
+    write_folders("january", {"a": 0, "b": 1})
+    write_folders("february", {"c": 2, "d": 3})
+    scholar("train", "--data", "both", "--tasks", 2, *SMALL, "--addons", "ewc", "--ewc.samples=9", "--out", "one")
+    scholar("train", "--data", "january", *SMALL, "--addons", "ewc", "--ewc.samples=9", "--out", "v1")
+    shutil.rmtree("january")
+    before = files(shutil.move("v1", "moved"))
+    command = [sys.executable, "-m", "gr_framework", "train", "--from", "moved", "--data", "february", "--out", "v2"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "estimate from generated samples" in done.stdout, done.stderr
+    assert same_scholar(Scholar.load("one"), Scholar.load("v2"))
+    assert files("moved") == before
+
+
+def test_new_classes_and_more_of_a_known_one_are_predicted_by_name(scholar, refused, no_report):
+    assert "Preset: pixels" in scholar(
+        "train", "--data", write_folders("m1", {"cat": 0, "dog": 1}), *SMALL, "--out", "v1"
+    )
+    scholar("train", "--from", "v1", "--data", write_folders("m2", {"=ant": 4}, each=5), "--out", "v2")
+    scholar("train", "--from", "v2", "--data", write_folders("m3", {"Dog": 1}, each=8), "--out", "v3")
+    assert results("v3")["classes"] == ["cat", "dog", "=ant"]
+
+    scholar("predict", "v3", write_folders("new", {"cat": 0, "dog": 1, "=ant": 4}, 10, "test"), "--csv", "labels.csv")
+    rows = list(csv.DictReader(Path("labels.csv").read_text().splitlines()))
+    assert list(rows[0]) == ["path", "label", "probability"]
+    assert {row["label"] for row in rows} == {"cat", "dog", "'=ant"}
+    assert sum(row["label"].lstrip("'") == Path(row["path"]).parent.name for row in rows) >= 26
+
+    table = [line.split() for line in scholar("evaluate", "v2", "--data", "new").splitlines()]
+    assert (table[1][0], table[1][-1], table[2][0]) == ("=ant", "new", "cat")
+    assert float(table[2][-1]) == pytest.approx(float(table[2][2][:-1]) - float(table[2][3][:-1]))
+    assert "Real samples stored: 0" in scholar("info", "v3")
+    assert "cannot change solver.channels" in refused("train", "--from", "v1", "--data", "m2", "--cnn.channels=4")
+    assert "never modified" in refused("train", "--from", "v1", "--data", "m2", "--out", "v1")
+    assert "does not exist" in refused("predict", "v3", "nothing.png")
+
+
+def test_changed_data_do_not_resume_a_run(scholar, refused, no_report):
+    flags = "train", "--data", write_folders("photos", {"a": 0, "b": 1}, each=6), "--solver.steps=2", "--out", "run"
+    scholar(*flags)
+    Path("photos/a/0.png").unlink()
+    assert "other data" in refused(*flags)
+
+
+def test_features_of_folders_are_not_kept_and_from_needs_no_download(scholar, no_report, hub):
+    cached = set(cache_root().glob("features-*"))
+    assert "Preset: photos" in scholar(
+        "train", "--data", write_folders("m1", {"a": 0, "b": 1}), *ENCODED, "--out", "v1"
+    )
+    scholar("train", "--from", "v1", "--data", write_folders("m2", {"c": 2}), "--out", "v2")
+    assert hub == ["test_resnet"]
+    assert set(cache_root().glob("features-*")) == cached
+    assert Scholar.load("v2").predict(digits(0, 1, 2, each=1)[0]) == ["a", "b", "c"]
+
+
+def test_features_of_arrays_are_cached_by_content(scholar, no_report, hub):
+    x, y = digits(5, 6, 7, 8)
+    counts = []
+    for name, images, flags in (("a", x, ()), ("b", x, ("--order-seed=1",)), ("c", 255 - x, ())):
+        np.savez(f"{name}.npz", x_train=images, y_train=y)
+        scholar("train", "--data", f"{name}.npz", *ENCODED, "--tasks", 2, *flags, "--out", name)
+        counts.append(len(list(cache_root().glob("features-*"))))
+    assert counts[0] == counts[1] < counts[2]
+    assert len(list(Path("a").glob("checkpoints/encoder-*"))) == 1
+    assert str(cache_root()) in scholar("info")
+
+
+def test_export_carries_preprocessing_and_names(scholar, no_report, hub):
+    scholar("train", "--data", write_folders("m1", {"zéro": 0, "one": 1}), *ENCODED, "--out", "run")
+    scholar("export", "run")
+    session, x = onnxruntime.InferenceSession("run/model.onnx"), digits(0, 1, each=4, part="test")[0]
+    assert json.loads(session.get_modelmeta().custom_metadata_map["class_names"]) == ["one", "zéro"]
+    (probabilities,) = session.run(None, {"input": np.stack([x] * 3, axis=-1)})
+    np.testing.assert_allclose(probabilities, Scholar.load("run").predict_proba(x), atol=0.01)
+
+
+@pytest.mark.parametrize(("addon", "scenario"), [("icarl", "class"), ("hat", "task")])
+def test_export_includes_the_add_ons(tmp_path, addon, scenario):
+    scholar, x = taught(tiny_scholar(None, [addon], "cnn", scenario=scenario), (0, 1), (2, 3)), digits(2, each=1)[0]
+    export(scholar, tmp_path / "model.onnx", task=2)
+    (probabilities,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"input": x[..., None]})
+    np.testing.assert_allclose(probabilities, scholar.predict_proba(x, 2), atol=1e-4)

@@ -1,0 +1,56 @@
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from support import QUICK, SCRIPT, results, write_folders
+
+from gr_framework.cli.parser import parse
+from gr_framework.runs.settings import flatten
+from gr_framework.runs.setup import set_up
+
+
+def test_without_a_key_or_a_terminal_the_real_client_logs_offline(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name != "WANDB_MODE"}
+    command = [sys.executable, SCRIPT, *QUICK, "--tasks", "2", "--out", tmp_path / "my run"]
+    done = subprocess.run(
+        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr
+    (line,) = (line for line in done.stdout.splitlines() if "wandb sync" in line)
+    logged = Path(shlex.split(line)[-1])
+    assert len(list(logged.glob("files/media/images/samples*.png"))) == 2
+    record = next(logged.glob("*.wandb")).read_bytes()
+    assert all(key in record for key in (b"solver/replay", b"accuracy/task_2", b"final_accuracy", b"rows_per_cluster"))
+
+
+@pytest.mark.parametrize("broken", ["wandb.init", "wandb.Run.log"])
+def test_a_failing_client_loses_no_run(scholar, no_report, monkeypatch, broken):
+    def fail(*_, **__):
+        raise RuntimeError("the service is gone")
+
+    monkeypatch.setattr(broken, fail)
+    printed = scholar("train", *QUICK, "--wandb.mode=offline", "--out", "run")
+    assert printed.count("the service is gone") == 1
+    assert len(results("run")["accuracy_matrix"]) == 5
+
+
+@pytest.mark.parametrize(("flags", "pictures"), [((), 0), (("--wandb.images=true",), 1)])
+def test_the_users_images_are_sent_only_on_request(scholar, no_report, flags, pictures):
+    write_folders("mine", {"a": 0, "b": 1})
+    scholar("train", "--data", "mine", "--solver.steps=2", "--wandb.mode=offline", *flags, "--out", "run")
+    assert len(list(Path("run/wandb").glob("offline-run-*/files/**/*.png"))) == pictures
+    assert not Path("run/samples/real.png").exists()
+
+
+def test_the_sweep_file_works_with_our_flags():
+    sweep = yaml.safe_load((SCRIPT.parent / "sweep.yaml").read_text())
+    assert Path(SCRIPT.parents[1], sweep["program"]) == SCRIPT
+    fixed = [word for word in sweep["command"] if not word.startswith("$")]
+    for name, values in sweep["parameters"].items():
+        for value in values.get("values") or (values["min"], values["max"]):
+            config = flatten(set_up(flatten(parse(["train", *fixed, f"{'--' + name}={value}"])[1])).config.to_dict())
+            assert value in [config[key] for key in config if key.rpartition(".")[2] == name.rpartition(".")[2]]
