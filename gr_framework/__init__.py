@@ -37,6 +37,7 @@ _HOMES = {
     "check_generator": "contracts.conformance",
     "train": "runs.runner",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

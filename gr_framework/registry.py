@@ -56,7 +56,7 @@ def load(target: str) -> Any:
 def _name_clash(module: str) -> str | None:
     top = module.partition(".")[0]
     if top in ("generators", "solvers"):
-        for folder in (*sys.path, Path.cwd()):
+        for folder in (*sys.path, "."):
             if (file := Path(folder, f"{top}.py")).is_file():
                 return f"{file} shadows, or is hidden by, gr-framework's '{top}' package; rename it"
     return None

@@ -43,7 +43,7 @@ class CNN(Solver):
             channels, height, width = wide, math.ceil(height / stride), math.ceil(width / stride)
         linear = nn.Linear(channels * height * width, self.config.hidden, bias=False)
         self.blocks.append(nn.Sequential(FlattenChannelsLast(), linear, nn.BatchNorm1d(self.config.hidden)))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
         return self.config.hidden
 
     def features(self, x: Tensor, gate: Gate = ungated) -> Tensor:

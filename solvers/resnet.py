@@ -47,7 +47,7 @@ class ResNet(Solver):
             for block in range(self.config.blocks):
                 self.body.append(Block(inputs, outputs, stride=2 if stage and not block else 1))
                 inputs = outputs
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
         return inputs
 
     def features(self, x: Tensor, gate: Gate = ungated) -> Tensor:

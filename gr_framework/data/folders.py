@@ -67,7 +67,9 @@ def _read_classes(root: Path) -> Split:
 
 
 def _images_in(folder: Path, room: int = MAX_FILES) -> list[Path]:
-    images, others, visited, pending = [], [], set(), [folder]
+    images: list[Path] = []
+    others: list[Path] = []
+    visited, pending = set(), [folder]
     while pending:
         current = pending.pop()
         if (real := current.resolve()) in visited:  # a link may lead back up the tree

@@ -122,7 +122,7 @@ def _pixels(values: np.ndarray, channels: int) -> Tensor:
     if white is None:
         raise ScholarError(f"expected pixels in 0..1 or 0..255, not values from {values.min()} to {values.max()}")
     if values.dtype == np.uint8 and values.shape[1] == channels:
-        return torch.from_numpy(np.require(values, requirements="CW"))
+        return torch.from_numpy(np.require(values, requirements=["C", "W"]))
     x = torch.tensor(np.ascontiguousarray(values, dtype=np.float32)) * (255 / white)
     if x.shape[1] == 4 and channels != 4:
         x = torch.lerp(torch.tensor(255.0), x[:, :3], x[:, 3:] / 255)

@@ -20,8 +20,12 @@ class GrowingLinear(nn.Module):
         self.weight = extended(self.weight, size, (3 * self.weight.shape[1]) ** -0.5)
         self.bias = extended(self.bias, size, 0.0)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return nn.functional.linear(x, self.weight, self.bias)
+    def forward(self, x: Tensor, heads: list[int] | None = None) -> Tensor:
+        """With `heads`, each is a product of its own, whose rounding later heads cannot change."""
+        if heads is None or len(heads) < 2:
+            return nn.functional.linear(x, self.weight, self.bias)
+        parts = zip(self.weight.split(heads), self.bias.split(heads), strict=True)
+        return torch.cat([nn.functional.linear(x, weight, bias) for weight, bias in parts], dim=1)
 
 
 class GrowingEmbedding(nn.Module):

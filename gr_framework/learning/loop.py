@@ -42,15 +42,19 @@ def optimise(
     if saved := monitor.recall(phase):
         for key, tensor in state.items():
             tensor.copy_(saved[key])
+    where = f"task {task + 1}, {phase}"
     recent: list[Terms] = []
     for step in range(int(saved.get("step", 0)), settings.steps):
         with seeded(seed, task, phase, step, rank()):
             recent.append({name: term for learner in learners for name, term in learner.step(step).items()})
         done = step + 1
         if done % REPORT_EVERY == 0 or done == settings.steps:
-            monitor.on_losses(phase, done, settings.steps, _means(recent, done, f"task {task + 1}, {phase}"))
+            monitor.on_losses(phase, done, settings.steps, _means(recent, done, where))
             monitor.on_state(phase, {**state, "step": torch.tensor(done)}, done == settings.steps)
             recent.clear()
+    # The last update has no later loss to give it away.
+    if not all(tensor.isfinite().all() for learner in learners for tensor in learner.parameters):
+        raise ScholarError(f"the weights are not finite after {where} step {settings.steps}; try a lower learning rate")
     for learner in learners:
         learner.finish()
 
@@ -64,16 +68,14 @@ def learning_rate(settings: Training, step: int) -> float:
 
 
 def _means(recent: list[Terms], done: int, where: str) -> dict[str, float]:
-    means = {}
-    for name in dict.fromkeys(name for terms in recent for name in terms):
-        present = [(done - len(recent) + i + 1, terms[name]) for i, terms in enumerate(recent) if name in terms]
-        values = torch.stack([value for _, value in present]).float()
-        average_across_ranks([values])
-        if not values.isfinite().all():
-            step = present[int(values.isfinite().logical_not().nonzero()[0])][0]
-            raise ScholarError(f"the loss '{name}' is not finite in {where} step {step}; try a lower learning rate")
-        means[name] = float(values.mean())
-    return means
+    """A term that a step leaves out counts as zero there."""
+    template = {name: torch.zeros_like(term) for terms in recent for name, term in terms.items()}
+    values = torch.stack([term.float() for terms in recent for term in (template | terms).values()]).view(len(recent), -1)
+    average_across_ranks([values])
+    if faults := values.isfinite().logical_not().nonzero().tolist():
+        name, step = list(template)[faults[0][1]], done - len(recent) + faults[0][0] + 1
+        raise ScholarError(f"the loss '{name}' is not finite in {where} step {step}; try a lower learning rate")
+    return dict(zip(template, values.mean(0).tolist(), strict=True))
 
 
 class _Learner:

@@ -182,7 +182,7 @@ class Scholar:
             return activations
 
         features = self.solver.features(x, gate)
-        return Output(features, self.solver.head(features))
+        return Output(features, self.solver.head(features, self.syllabus.heads if step is None else None))
 
     @torch.no_grad()
     def infer(self, x: Tensor, tasks: Tensor) -> Output:

@@ -52,7 +52,7 @@ def curves(series: Series, x_title: str, y_title: str, guides: Series | None = N
     """Means with a band of one standard deviation. Guides are grey and dashed."""
 
     def draw(axes: Axes) -> None:
-        styles = [
+        styles: list[dict[str, Any]] = [
             {"color": colour, "marker": marker} for _, colour, marker in zip(series, cycle(COLOURS), cycle(MARKERS))
         ]
         dashes = cycle(["--", ":", "-.", (0, (5, 1, 1, 1, 1, 1))])
@@ -73,7 +73,7 @@ def curves(series: Series, x_title: str, y_title: str, guides: Series | None = N
 def scatter(groups: Mapping[str, Sequence[tuple[float, float]]], x_title: str, y_title: str) -> Drawing:
     def draw(axes: Axes) -> None:
         clouds = [
-            axes.scatter(*np.reshape(points, (-1, 2)).T, s=18, color=colour, marker=marker, alpha=0.75, linewidths=0)
+            axes.scatter([x for x, _ in points], [y for _, y in points], s=18, color=colour, marker=marker, alpha=0.75, linewidths=0)
             for points, colour, marker in zip(groups.values(), cycle(COLOURS), cycle(MARKERS))
         ]
         _finish(axes, x_title, y_title, clouds, list(groups))

@@ -45,7 +45,8 @@ def assess(
             warn(status := f"unavailable: {error}")
     lab = Lab(train, test, spatial, Judge(train, spatial, final.device, options.public_data), perceptual)
 
-    rows, earliest = [], {}
+    rows = []
+    earliest: dict[int, Tensor] = {}
     for entry in tqdm(read_json(run / "history.json")["tasks"], "scoring tasks", leave=False, disable=None):
         scholar = Scholar.load(run, entry["task"], device=device, trust_code=trust_code)
         samples = {number: x for number, x in _replayed(scholar).items() if number in lab.training}

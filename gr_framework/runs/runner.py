@@ -5,6 +5,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from gr_framework.console import is_first_process, percent, say, some, warn
 from gr_framework.contracts.addon import known_failures
 from gr_framework.data.stream import Stream
@@ -90,7 +92,8 @@ def _review(scholar: Scholar, stream: Stream, recorder: Recorder, started: float
     """Evaluate, check and save the task that has just been learned."""
     folder, task = recorder.folder, recorder.task
     first = task - len(folder.history)
-    counts, real = [], {}
+    counts = []
+    real: dict[int, Tensor] = {}
     for index in range(len(folder.history) + 1):
         test = stream.test(index)
         counts.append(confusion(scholar, test, first + index))

@@ -78,7 +78,8 @@ def study(
     for key in [*shared, *axes]:
         if not any(_applies(key, arm.config) for arm in methods):
             raise ScholarError(f"{key} would have no effect on any run of this study")
-    arms, failures = list(methods), []
+    arms = list(methods)
+    failures: list[str] = []
     seed_list = seed_list or [methods[0].config.run.seed]
 
     def execute(wave: Sequence[Arm]) -> None:
@@ -118,7 +119,7 @@ def study(
 
 
 def _axes(generators: Any, grid: Sequence[str], shared: Settings) -> dict[str, list[str]]:
-    axes = {}
+    axes: dict[str, list[str]] = {}
     for axis in [
         *([f"generator={generators if isinstance(generators, str) else ','.join(generators)}"] if generators else []),
         *grid,

@@ -23,7 +23,7 @@ CHUNK = 1024  # files in memory at once
 
 
 def label_inputs(scholar: Scholar, inputs: Sequence[Path], task: int | None) -> Table:
-    rows = []
+    rows: list[tuple[str, object, float]] = []
     for names, x in _chunks(find_images(inputs)):
         confidences, outputs = scholar.predict_proba(x, task).max(1)
         labels = (scholar.classes[output] for output in outputs.tolist())

@@ -87,7 +87,7 @@ def test_retraining_keeps_old_classes_and_nothing_else_would():
         taught(tiny_scholar(make("generator", "vae", **LEARNERS["vae"] | o)), (0, 1), (2, 3)) for o in (kept, lost)
     )
     assert min(recognised(kept, (0, 1, 2, 3))) > 0.8
-    assert min(recognised(lost, (0, 1, 2, 3))) < 0.6
+    assert min(recognised(lost, (0, 1))) < min(recognised(kept, (0, 1))) - 0.2
 
 
 def test_averaged_weights_are_as_good_as_raw_ones_after_a_short_run():
@@ -121,7 +121,7 @@ def test_the_mixture_recovers_a_gaussian(shared):
     scholar = tiny_scholar(Mixture(clusters=1, rank=4, shared=shared))
     scholar.learn(x, [0] * 3000)
     samples = scholar.sample(30_000)
-    torch.testing.assert_close(samples.mean(0), x.mean(0), atol=0.05, rtol=0)
+    assert ((samples.mean(0) - x.mean(0)).abs() < 4 * x.std(0) / 30_000**0.5).all()
     torch.testing.assert_close(samples.T.cov(), x.T.cov(), atol=0.1, rtol=0.05)
 
 

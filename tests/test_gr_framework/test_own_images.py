@@ -18,7 +18,7 @@ from gr_framework.data.cache import cache_root
 from gr_framework.use.export import export
 
 SMALL = "--solver.steps=80", "--cnn.channels=8,8"
-ENCODED = "--encoder=timm", "--timm.model=test_resnet", "--timm.size=32", "--solver.steps=60"
+ENCODED = "--encoder=timm", "--timm.model=test_resnet", "--timm.size=32", "--solver.steps=200", "--solver.lr=0.1"
 
 
 def files(folder):
