@@ -1,5 +1,7 @@
 """A mixture of low-rank Gaussians for each condition, fitted in closed form and never retrained."""
 
+from functools import cached_property
+
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
@@ -54,6 +56,7 @@ class Mixture(Generator):
             self.register_buffer("pooled", torch.zeros(spec.size, spec.size))
 
     def fit(self, lesson: Lesson) -> None:
+        vars(self).pop("_table", None)
         scatter = self.pooled.double() @ self.pooled.double().T if self.config.shared else None
         for condition, positions in enumerate(lesson.rows.groups(), lesson.syllabus.old_conditions):
             x = as_float(lesson.rows.x[positions]).flatten(1)
@@ -72,7 +75,7 @@ class Mixture(Generator):
         own = config.temperature * (1 - config.shared) ** 0.5
         weights = F.pad(own * torch.randn(n, config.rank, device=device), (1, 0), value=1) * self.scales[chosen]
         rows = chosen[:, None] * (1 + config.rank) + torch.arange(1 + config.rank, device=device)
-        x = F.embedding_bag(rows, self.vectors.flatten(0, 1).float(), mode="sum", per_sample_weights=weights)
+        x = F.embedding_bag(rows, self._table, mode="sum", per_sample_weights=weights)
         if not self.spec.pixels:  # on pixels, white noise would only give samples away
             x += own * self.residuals[chosen, None] * torch.randn_like(x)
         if config.shared:
@@ -82,6 +85,10 @@ class Mixture(Generator):
                 alpha=config.temperature * float(config.shared / self.sizes.sum()) ** 0.5,
             )
         return x.view(n, *self.spec.shape)
+
+    @cached_property
+    def _table(self) -> Tensor:
+        return self.vectors.flatten(0, 1).float()
 
     @property
     def stored_real_samples(self) -> int:

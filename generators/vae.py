@@ -1,5 +1,8 @@
 """Variational autoencoder (Kingma and Welling 2014)."""
 
+import math
+from typing import Any
+
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor, nn
@@ -9,6 +12,21 @@ from generators.clusters import k_means
 from generators.networks import Architecture, Reader, Writer
 from gr_framework import DataSpec, Lesson, NeuralGenerator
 from gr_framework.data.inputs import as_float
+
+
+class BernoulliError(torch.autograd.Function):
+    """Binary cross-entropy on logits, summed over each row, in half the passes that torch's takes."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, x: Tensor) -> Tensor:
+        p = logits.sigmoid()
+        context.slope = p - x
+        logits = logits.clamp(min=-80)  # below this, p underflows
+        return logits.addcmul_(logits, x, value=-1).sub_(p.clamp_(min=math.exp(-80)).log_()).sum(1)
+
+    @staticmethod
+    def backward(context: Any, *upstream: Tensor) -> tuple[Tensor, None]:
+        return context.slope * upstream[0][:, None], None
 
 
 class FittedPrior(nn.Module):
@@ -71,12 +89,10 @@ class VAE(NeuralGenerator):
         """The negative evidence lower bound, per value of the input."""
         mean, log_variance = self.encoder(x, conditions).chunk(2, dim=1)
         z = mean + (log_variance / 2).exp() * torch.randn_like(mean)
-        error = F.binary_cross_entropy_with_logits if self.spec.pixels else F.mse_loss
-        kl = (mean.square() + log_variance.exp() - 1 - log_variance).sum(1)
-        return {
-            "reconstruction": error(self.decoder(z, conditions), x, reduction="none").flatten(1).mean(1),
-            "kl": kl * (self.config.beta / 2 / self.spec.size),
-        }
+        output, x = self.decoder(z, conditions).flatten(1).float(), x.flatten(1)
+        error = BernoulliError.apply(output, x) if self.spec.pixels else (output - x).square().sum(1)
+        kl = (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
+        return {"reconstruction": error / self.spec.size, "kl": kl * (self.config.beta / self.spec.size)}
 
     def sample(self, conditions: Tensor) -> Tensor:
         z = torch.randn(len(conditions), self.config.latent, device=conditions.device)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gr_framework.learning.lesson import Lesson
 
 TONE_SAMPLES = 128
+PIECE = 1024
 
 
 class Generator(Component, ABC):
@@ -59,12 +60,14 @@ class Generator(Component, ABC):
     @torch.no_grad()
     def draw(self, conditions: Tensor, raw: bool = False) -> Tensor:
         """`sample`, in pieces that fit in memory. Unless `raw`, pixels are finished for use."""
-        x = torch.empty(len(conditions), *self.spec.shape, device=conditions.device)
-        for target, part in zip(x.split(1024), conditions.split(1024), strict=True):
-            drawn = self.sample(part)
-            if drawn.shape != target.shape:
-                raise ScholarError(
-                    f"{type(self).__name__}.sample gave shape {tuple(drawn.shape)}, not {tuple(target.shape)}"
-                )
-            target.copy_(self.tones(drawn, part) if self.tones and not raw else drawn)
-        return x.clamp_(0, 1) if self.spec.pixels and not raw else x
+        if len(conditions) > PIECE:
+            x = torch.empty(len(conditions), *self.spec.shape, device=conditions.device)
+            for target, part in zip(x.split(PIECE), conditions.split(PIECE), strict=True):
+                target.copy_(self.draw(part, raw))
+            return x
+        x, expected = self.sample(conditions).float(), (len(conditions), *self.spec.shape)
+        if x.shape != expected:
+            raise ScholarError(f"{type(self).__name__}.sample gave shape {tuple(x.shape)}, not {expected}")
+        if raw or not self.spec.pixels:
+            return x
+        return self.tones(x, conditions) if self.tones else x.clamp_(0, 1)

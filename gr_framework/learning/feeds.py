@@ -12,7 +12,7 @@ from gr_framework.data.inputs import as_float
 from gr_framework.devices import rank
 from gr_framework.randomness import seeded
 
-FRESH_STEPS = 16  # samples are drawn for this many steps at once: one large pass is faster
+FRESH_STEPS = 4  # samples are drawn for this many steps at once; many more would spill out of the cache
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def row_weights(new: int, old: int, old_weight: float, device: torch.device) -> 
 
 def real_feed(rows: Rows, weights: Tensor, per_step: int, key: tuple[object, ...]) -> Feed:
     """Shuffled passes over `rows`, always in full batches."""
-    steps = max(math.ceil(len(rows) / per_step), FRESH_STEPS)
+    steps = max(math.ceil(len(rows) / per_step), 16)
     return _feed(lambda: (rows, weights), per_step, steps, key)
 
 
@@ -87,7 +87,7 @@ def generated_feed(
     label: Callable[[Rows], Rows] = lambda rows: rows,
 ) -> Feed:
     """Samples of the conditions in `mass`, from a pool that is redrawn every `steps` steps."""
-    steps = steps or FRESH_STEPS
+    steps = steps or max(FRESH_STEPS, math.ceil(int(mass.count_nonzero()) / per_step))
     size = min(pool or per_step * steps, per_step * steps)
 
     def fill() -> tuple[Rows, Tensor]:

@@ -89,13 +89,14 @@ class ReplayScheduler:
     def _plan(self, generated: bool, stored: bool) -> Mix:
         size = local_rows(self.solver.batch_size)
         share = self.lesson.syllabus.old_share(self.settings.share) if generated or stored else 0
+        on_top = self.settings.on_top and generated
         if share in (0, 1):
             old = size * int(share)
-        elif self.settings.on_top:
+        elif on_top:
             old = max(1, round(size * share / (1 - share)))
         else:
             old = min(max(1, round(size * share)), size - 1)
-        new = size if self.settings.on_top else size - old
+        new = size if on_top else size - old
         generated_new = round(new * self.settings.symmetry) if generated else 0
         generated_old = (old // 2 if stored else old) if generated else 0
         return Mix(new - generated_new, generated_new, old - generated_old, generated_old)

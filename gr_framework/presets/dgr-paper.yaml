@@ -9,4 +9,4 @@ solver.batch_size: 128
 solver.lr: 1e-3
 solver.schedule: constant
 vae: {conditional: false, hidden: [400, 400], latent: 100, steps: 2000, batch_size: 128, lr: 1e-3, schedule: constant}
-replay: {share: 0.5, on_top: true, weight: tasks, labels: soft, temperature: 2, exemplars: merge}
+replay: {share: 0.5, on_top: true, weight: tasks, labels: soft, temperature: 2}

@@ -4,7 +4,9 @@ solver: mlp
 mlp: {hidden: [256, 256]}
 solver.steps: 250
 solver.lr: 3e-3
-solver.noise: 0.1
-vae: {hidden: [192, 192], latent: 8, steps: 300, lr: 4e-3, batch_size: 64, beta: 0.3}
+solver.noise: 0.2
+solver.label_smoothing: 0.1
+replay: {symmetry: 0.8}
+vae: {hidden: [192, 192], latent: 16, steps: 300, lr: 8e-3, batch_size: 64, beta: 0.1}
 gan: {hidden: [192, 192], critic_hidden: [128, 128], latent: 8, steps: 600}
 diffusion: {width: 128, steps: 500, lr: 4e-3, distill_pool: 1024}

@@ -2,4 +2,4 @@
 preset: pixels
 data: mnist
 tasks: 5
-solver: {shift: 1, rotate: 12, zoom: 0.1, elastic: 0.8}
+solver: {shift: 2, rotate: 12, zoom: 0.1, elastic: 1.2}

@@ -20,7 +20,7 @@ class ICaRL(Rehearsal):
 
     class Config(Rehearsal.Config):
         selection: Literal["random", "herding"] = "herding"
-        temperature: PositiveFloat = 1.0  # softens the old network's sigmoids; the paper has 1
+        temperature: PositiveFloat = 2.0  # softens the old network's sigmoids; the paper has 1
 
     config: Config
     scenarios = ("class",)

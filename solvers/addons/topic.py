@@ -23,7 +23,7 @@ class TOPIC(Keeper):
 
     class Config(Keeper.Config):
         nodes: PositiveInt = 400
-        nodes_per_class: PositiveInt = 1  # grown by each later task
+        nodes_per_class: PositiveInt = 5  # grown by each later task
         anchor: NonNegativeFloat = 0.5
         min_max: NonNegativeFloat = 0.005
         rate: PositiveFloat = 0.02

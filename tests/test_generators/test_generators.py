@@ -10,7 +10,7 @@ from support import GENERATORS, QUICK, SCRIPT, Spy, digits, make, results, taugh
 
 from generators.gan import gradient_penalty
 from generators.mixture import Mixture
-from generators.vae import VAE
+from generators.vae import VAE, BernoulliError
 from gr_framework import DataSpec, Replay, ScholarError, check_generator
 from gr_framework.learning.tones import Tones
 
@@ -189,3 +189,11 @@ def test_list_and_sample(scholar, refused, no_report):
     with np.load("sevens.npz") as drawn:
         assert drawn["x"].shape == (3, 1, 8, 8)
     assert ".png or .npz" in refused("sample", "run", "--out", "x.txt")
+
+
+def test_the_vaes_pixel_error_is_binary_cross_entropy():
+    logits, x = (8 * torch.randn(5, 9)).requires_grad_(), torch.rand(5, 9)
+    ours = BernoulliError.apply(logits, x)
+    theirs = torch.nn.functional.binary_cross_entropy_with_logits(logits, x, reduction="none").sum(1)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(error @ x[:, 0], logits) for error in (ours, theirs)))
