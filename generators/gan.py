@@ -27,12 +27,12 @@ class GAN(NeuralGenerator):
 
     class Config(NeuralGenerator.Config, Architecture):
         loss: Literal["wgan-gp", "minimax"] = "wgan-gp"
-        critic_hidden: Listed[PositiveInt] = Field((256, 256), min_length=1)
-        critic_steps: PositiveInt = 2
+        critic_hidden: Listed[PositiveInt] = Field((128, 128), min_length=1)
+        critic_steps: PositiveInt = 4
         penalty: NonNegativeFloat = 10.0
         steps: PositiveInt = 1500
         batch_size: int = Field(64, ge=2)
-        lr: PositiveFloat = 1e-3
+        lr: PositiveFloat = 2e-3
         momentum: BelowOne = 0.5
         beta2: BelowOne = 0.9
         average: BelowOne = 0.99

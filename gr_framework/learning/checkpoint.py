@@ -56,8 +56,9 @@ def saved_tasks(folder: Path) -> list[int]:
     return sorted(int(number) for number in numbers if number.isdecimal())
 
 
-def serialise(state: Mapping[str, Tensor]) -> bytes:
-    return safetensors.torch.save({key: tensor.detach().cpu().contiguous().clone() for key, tensor in state.items()})
+def storable(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Copies that safetensors takes: on the CPU, contiguous, and sharing no memory."""
+    return {key: torch.empty(value.shape, dtype=value.dtype).copy_(value.detach()) for key, value in state.items()}
 
 
 def save(scholar: "Scholar", folder: Path) -> None:
@@ -68,7 +69,7 @@ def save(scholar: "Scholar", folder: Path) -> None:
     parts = []
     for role, component in scholar.parts.items():
         kind: Any = role.rstrip("0123456789")
-        content = serialise(component.state_dict())
+        content = safetensors.torch.save(storable(component.state_dict()))
         part = Part(
             kind=kind,
             name=registry.name_of(kind, component),

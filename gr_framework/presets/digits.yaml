@@ -8,5 +8,5 @@ solver.noise: 0.2
 solver.label_smoothing: 0.1
 replay: {symmetry: 0.8}
 vae: {hidden: [192, 192], latent: 16, steps: 300, lr: 8e-3, batch_size: 64, beta: 0.1}
-gan: {hidden: [192, 192], critic_hidden: [128, 128], latent: 8, steps: 600}
+gan: {hidden: [192, 192], latent: 8, steps: 400}
 diffusion: {width: 128, steps: 500, lr: 4e-3, distill_pool: 1024}

@@ -8,6 +8,7 @@ mixture: {clusters: 22, rank: 10}
 solver: mlp
 mlp: {hidden: [1000, 1000]}
 solver.steps: 1500
+replay: {share: 0.7, weight: classes}
 solver.lr: 1e-3
 solver.noise: 0.2
 solver.label_smoothing: 0.1

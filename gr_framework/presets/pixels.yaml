@@ -8,5 +8,5 @@ solver.label_smoothing: 0.1
 solver.noise: 0.1
 replay: {symmetry: 0.8}
 vae: {steps: 1200, batch_size: 64, lr: 3e-3, beta: 0.5}
-gan: {hidden: [256, 512], latent: 32}
+gan: {hidden: [256, 512], latent: 24, steps: 1700}
 diffusion: {steps: 1000, old_batch_size: 64}

@@ -15,7 +15,7 @@ from gr_framework.console import is_first_process
 from gr_framework.data.cache import content_key
 from gr_framework.errors import ScholarError
 from gr_framework.files import read_json, write_atomically, write_json
-from gr_framework.learning.checkpoint import saved_tasks, serialise
+from gr_framework.learning.checkpoint import saved_tasks, storable
 from gr_framework.registry import section_of
 from gr_framework.runs.settings import flatten
 from gr_framework.runs.setup import Setup
@@ -111,9 +111,9 @@ class Snapshots:
     def remember(self, phase: str, state: Mapping[str, Tensor], finished: bool) -> None:
         due = time.monotonic() - self.written >= self.seconds
         if is_first_process() and (due or finished):
-            self.state |= {f"{phase}/{key}": tensor.detach().to("cpu", copy=True) for key, tensor in state.items()}
+            self.state |= storable({f"{phase}/{key}": tensor for key, tensor in state.items()})
             if due:
-                write_atomically(self.path, serialise(self.state))
+                write_atomically(self.path, safetensors.torch.save(self.state))
                 self.written = time.monotonic()
 
     def discard(self) -> None:
