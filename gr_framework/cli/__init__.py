@@ -22,6 +22,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {printable(' '.join(str(error).split()))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("\nInterrupted. Finished tasks are saved; the same command resumes.", file=sys.stderr)
+        print("\nInterrupted. No finished task is lost; the same command goes on.", file=sys.stderr)
         return 130
     return 0

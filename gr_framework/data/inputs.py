@@ -78,6 +78,8 @@ def conform(x: Any, spec: DataSpec, any_size: bool = False) -> Inputs:
             raise ScholarError(f"this scholar takes arrays of shape {spec.shape}, not image files")
         return x.at(spec.shape)
     values = _arranged(x, spec.shape)
+    if spec.pixels and spec.shape[0] > 1 and np.ndim(x) == 3 and {len(values), values.shape[-1]} & {3, 4}:
+        raise ScholarError(f"shape {np.shape(x)} may be one colour image or several grey ones; give all four axes")
     if spec.pixels and values.ndim == 4:
         pixels = _pixels(values, spec.shape[0])
         if any_size or pixels.shape[1:] == spec.shape:

@@ -73,7 +73,9 @@ def learning_rate(settings: Training, step: int) -> float:
 def _means(recent: list[Terms], done: int, where: str) -> dict[str, float]:
     """A term that a step leaves out counts as zero there."""
     template = {name: torch.zeros_like(term) for terms in recent for name, term in terms.items()}
-    values = torch.stack([term.float() for terms in recent for term in (template | terms).values()]).view(len(recent), -1)
+    values = torch.stack([term.float() for terms in recent for term in (template | terms).values()]).view(
+        len(recent), -1
+    )
     average_across_ranks([values])
     if faults := values.isfinite().logical_not().nonzero().tolist():
         name, step = list(template)[faults[0][1]], done - len(recent) + faults[0][0] + 1

@@ -73,7 +73,15 @@ def curves(series: Series, x_title: str, y_title: str, guides: Series | None = N
 def scatter(groups: Mapping[str, Sequence[tuple[float, float]]], x_title: str, y_title: str) -> Drawing:
     def draw(axes: Axes) -> None:
         clouds = [
-            axes.scatter([x for x, _ in points], [y for _, y in points], s=18, color=colour, marker=marker, alpha=0.75, linewidths=0)
+            axes.scatter(
+                [x for x, _ in points],
+                [y for _, y in points],
+                s=18,
+                color=colour,
+                marker=marker,
+                alpha=0.75,
+                linewidths=0,
+            )
             for points, colour, marker in zip(groups.values(), cycle(COLOURS), cycle(MARKERS))
         ]
         _finish(axes, x_title, y_title, clouds, list(groups))

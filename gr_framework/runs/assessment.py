@@ -19,9 +19,7 @@ from gr_framework.quality.perceptual import Perceptual, pretrained_trunk
 from gr_framework.quality.samples import fixed_samples, real_samples
 from gr_framework.reports.quality import means_by
 from gr_framework.reports.run import write_run_report
-from gr_framework.runs.config import Wandb
-from gr_framework.runs.saved import saved_options, saved_results, saved_stream
-from gr_framework.runs.settings import read_config
+from gr_framework.runs.saved import saved_logging, saved_options, saved_results, saved_stream
 from gr_framework.runs.setup import encode_stream
 from gr_framework.runs.tracking import Tracker
 
@@ -63,12 +61,7 @@ def assess(
     write_json(run / "quality.json", quality)
     write_run_report(run, results)
 
-    logging = {
-        key.removeprefix("wandb."): value
-        for key, value in read_config(run / "config.yaml").items()
-        if key.startswith("wandb.")
-    }
-    with Tracker(Wandb.parse(logging), run, {"feature_space": lab.judge.description}, job="quality") as tracker:
+    with Tracker(saved_logging(run), run, {"feature_space": lab.judge.description}, job="quality") as tracker:
         for task, means in means_by("task", rows).items():
             tracker.log({"task": task} | {f"quality/{name}": value for name, value in means.items()})
     return quality

@@ -35,6 +35,10 @@ class RunOptions(StreamOptions):
     def public_data(self) -> bool:
         return self.data in BUILT_IN
 
+    def may_expose(self, request: bool | None) -> bool:
+        """The user's own images are shown or sent only on request."""
+        return self.public_data if request is None else request
+
     @property
     def components(self) -> list[tuple[registry.Kind, str]]:
         single: list[tuple[registry.Kind, str]] = [("encoder", self.encoder), ("solver", self.solver)]

@@ -1,26 +1,20 @@
 """One run: learn each task of a stream, and after each evaluate, check and save."""
 
 import time
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
-
-from gr_framework.console import is_first_process, percent, say, some, warn
+from gr_framework.console import is_first_process, say, some, warn
 from gr_framework.contracts.addon import known_failures
-from gr_framework.data.stream import Stream
 from gr_framework.devices import choose_device, process_group, wait_for_all_ranks
-from gr_framework.files import read_json, write_atomically, write_json
+from gr_framework.files import read_json, write_json
 from gr_framework.learning.scholar import Scholar
-from gr_framework.quality.health import SAMPLES, vanished_conditions
-from gr_framework.quality.samples import first_of_each, fixed_samples, real_samples
-from gr_framework.reports.grids import SHOWN, grid_png
 from gr_framework.reports.run import write_run_report
 from gr_framework.reports.summary import show_results
-from gr_framework.runs.evaluation import accuracy, class_scores, confusion, estimate_old_accuracy, summarise
+from gr_framework.runs.evaluation import estimate_old_accuracy, summarise
 from gr_framework.runs.folder import RunFolder, default_folder
 from gr_framework.runs.recorder import Recorder
+from gr_framework.runs.review import review
 from gr_framework.runs.settings import flatten
 from gr_framework.runs.setup import encode_stream, set_up, starting_scholar
 from gr_framework.runs.tracking import Tracker
@@ -50,7 +44,7 @@ def train(out: str | Path | None = None, *, trust_code: bool = False, **settings
                 scholar.learn(data.x, data.y, recorder)
                 del data
                 if is_first_process():
-                    _review(scholar, stream, recorder, clock)
+                    review(scholar, stream, recorder, clock)
                     clock = time.monotonic()
             if not is_first_process():
                 return {}
@@ -86,65 +80,6 @@ def _ready_scholar(folder: RunFolder) -> Scholar:
     for warning in known_failures(scholar):
         warn(warning)
     return scholar
-
-
-def _review(scholar: Scholar, stream: Stream, recorder: Recorder, started: float) -> None:
-    """Evaluate, check and save the task that has just been learned."""
-    folder, task = recorder.folder, recorder.task
-    first = task - len(folder.history)
-    counts = []
-    real: dict[int, Tensor] = {}
-    for index in range(len(folder.history) + 1):
-        test = stream.test(index)
-        counts.append(confusion(scholar, test, first + index))
-        real |= real_samples(scholar, test, first + index - 1, SAMPLES)
-    scores = [class_scores(each) for each in counts]
-    warnings = [
-        f"task {task}: the loss term {name} was zero throughout" for name, on in recorder.alive.items() if not on
-    ]
-    if scholar.generator:
-        samples = fixed_samples(scholar, SAMPLES)
-        for number in vanished_conditions(samples, real):
-            condition = scholar.syllabus.conditions[number]
-            warnings.append(
-                f"task {task}: class {condition.label} (of task {condition.task + 1}) has vanished from replay"
-            )
-        if scholar.encoded_spec.pixels:
-            run, shared = folder.setup.config.run, folder.setup.config.wandb.images
-            picture = folder.path / "samples" / f"task-{task:03}.png"
-            write_atomically(picture, grid_png(samples[:, :SHOWN].transpose(0, 1)))
-            if run.public_data if shared is None else shared:
-                recorder.tracker.log({"task": task}, images={"samples": picture})
-            if (run.public_data if run.show_real is None else run.show_real) and real:
-                write_atomically(
-                    picture.with_name("real.png"), grid_png(first_of_each(real, samples[:, :SHOWN]).transpose(0, 1))
-                )
-    addons = {name: value for addon in scholar.addons for name, value in addon.summary().items()}
-    for entry in folder.history:
-        entry.pop("confusion", None)  # only the latest is kept: it grows with the square of the classes
-    folder.history.append(
-        {
-            "task": task,
-            "classes": list(stream.groups[len(folder.history)]),
-            "scores": scores,
-            "confusion": [[*pair, count] for pair, count in sum(counts, Counter()).items()],
-            "mix": recorder.mix,
-            "addons": addons,
-            "warnings": warnings,
-            "seconds": time.monotonic() - started,
-        }
-    )
-    folder.write_history()  # before the checkpoint, which is what marks the task as finished
-    scholar.save(folder.path)
-    recorder.snapshots.discard()
-    recorder.log(
-        {"accuracy": accuracy(*scores), "stored_real_samples": scholar.stored_real_samples, **addons}
-        | {f"accuracy/task_{first + index}": accuracy(each) for index, each in enumerate(scores)}
-        | {f"mix/{source}": rows for source, rows in recorder.mix.items()}
-    )
-    say(f"Task {task} ({some(folder.history[-1]['classes'])}): accuracy so far {percent(accuracy(*scores))}")
-    for warning in warnings:
-        warn(warning)
 
 
 def _results(scholar: Scholar, folder: RunFolder) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from gr_framework.data.sources import read_dataset
 from gr_framework.data.stream import Stream, make_stream
 from gr_framework.errors import ScholarError
 from gr_framework.files import read_json
-from gr_framework.runs.config import RunOptions
+from gr_framework.runs.config import RunOptions, Wandb
 from gr_framework.runs.settings import read_config
 
 
@@ -19,6 +19,13 @@ def saved_options(run: Path) -> RunOptions | None:
     return RunOptions.parse(
         {"parent" if key == "from" else key: value for key, value in settings.items() if "." not in key}
     )
+
+
+def saved_logging(run: Path) -> Wandb:
+    """Where the run was logged. A saved file may keep W&B off or offline, but never put it online."""
+    settings = read_config(run / "config.yaml").items()
+    logging = Wandb.parse({key.removeprefix("wandb."): value for key, value in settings if key.startswith("wandb.")})
+    return logging.model_copy(update={"mode": "auto"}) if logging.mode == "online" else logging
 
 
 def saved_stream(run: Path, data: str | None = None) -> Stream:

@@ -36,7 +36,9 @@ def some_rows(rows: Rows, count: int | None) -> Tensor:
 
 def mean_sensitivity(lesson: Lesson, x: Tensor, signals: Signals, magnitude: Magnitude) -> list[Tensor]:
     """For each solver parameter: magnitude(one row's gradient), summed over signals, mean over rows."""
-    totals: dict[Tensor, Tensor] = {parameter: torch.zeros_like(parameter) for parameter in lesson.scholar.solver.parameters()}
+    totals: dict[Tensor, Tensor] = {
+        parameter: torch.zeros_like(parameter) for parameter in lesson.scholar.solver.parameters()
+    }
     for rows in x.split(128):
         logits, calls = _trace(lesson, as_float(rows.to(lesson.device)))
         for gradients in signals(logits, [call.output for call in calls]):

@@ -146,3 +146,9 @@ def test_labels_come_back_as_given_in_numeric_order(numbers, as_text):
     labels, index = index_labels(y, len(y))
     assert [labels[position] for position in index] == y
     assert list(map(int, labels)) == sorted(set(numbers))
+
+
+@pytest.mark.parametrize("image", [COLOUR[0], COLOUR[0].transpose(1, 2, 0)])
+def test_one_colour_image_is_not_taken_for_several_grey_ones(image):
+    with pytest.raises(ScholarError, match="all four axes"):
+        conform(image, describe(COLOUR), any_size=True)

@@ -78,7 +78,7 @@ def test_the_bounds(scholar, no_report):
 @pytest.mark.parametrize("scenario", ["class", "domain", "task"])
 def test_every_scenario_and_stream(scholar, no_report, scenario, stream):
     scholar(
-        "train", *QUICK, "--solver.steps=120", "--scenario", scenario, "--stream", stream, "--tasks", 2, "--out", "run"
+        "train", *QUICK, "--solver.steps=250", "--scenario", scenario, "--stream", stream, "--tasks", 2, "--out", "run"
     )
     assert min(results("run")["accuracy_matrix"][-1]) > 0.75
     outputs = {"split": 5 if scenario == "domain" else 10, "permuted": 10 if scenario == "domain" else 20}
