@@ -25,8 +25,9 @@ def section_of(name: str) -> str:
 
 
 def name_of(kind: Kind, component: object) -> str:
-    """The name that `find` resolves to this component's class."""
-    target = f"{type(component).__module__}:{type(component).__qualname__}"
+    """The name that `find` resolves to this class, or to this component's."""
+    cls = component if isinstance(component, type) else type(component)
+    target = f"{cls.__module__}:{cls.__qualname__}"
     return next((name for name, value in installed(kind).items() if value == target), target)
 
 

@@ -18,7 +18,7 @@ TRAIN_FLAGS = {
     "generator": ("NAME", "vae, gan, diffusion, mixture, module:Class, or none to fine-tune"),
     "solver": ("NAME", "mlp, cnn, resnet or module:Class"),
     "addons": ("A,B", "solver add-ons, such as ewc,lwf"),
-    "encoder": ("NAME", "replay the features of a frozen encoder: timm, patches or none"),
+    "encoder": ("NAME", "replay the features of a frozen encoder: timm or none"),
     "seed": ("N", "seeds the learning, and never the order of classes"),
     "order-seed": ("N", "shuffles the order of classes"),
     "from": ("RUN", "go on from an earlier run, which is not modified"),

@@ -52,7 +52,8 @@ def _read(path: Path, required: Sequence[str], optional: Sequence[str]) -> dict[
             keys = {key.lower(): key for key in file}
             if missing := [key for key in required if key not in keys]:
                 raise ValueError(f"it has no array '{missing[0]}', only {', '.join(file) or 'nothing'}")
-            return {key: file[keys[key]] for key in (*required, *optional) if key in keys}
+            arrays = {key: file[keys[key]] for key in (*required, *optional) if key in keys}
+        return {key: array[:, None] if key[0] == "x" and array.ndim == 3 else array for key, array in arrays.items()}
     except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         hint = "; save text with .astype(str), and images as one array" if "pickle" in str(error) else ""
         raise ScholarError(f"cannot read {path} as an .npz file: {error}{hint}") from error

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,11 +65,11 @@ class Dataset:
         return Dataset(renamed(self.train), self.test and renamed(self.test), list(names.values()))
 
     def fingerprint(self) -> str:
-        """Changes when the data do. Image files count by name and size."""
+        """Changes when the data do."""
         pieces: list[object] = []
         for split in filter(None, (self.train, self.test)):
             files = split.x.paths if isinstance(split.x, ImageFiles) else None
-            pieces += [split.y, [(path.name, path.stat().st_size) for path in files] if files else split.x]
+            pieces += [split.y, content_key(map(Path.read_bytes, files)) if files else split.x]
         return content_key(pieces)
 
 

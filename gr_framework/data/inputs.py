@@ -61,7 +61,9 @@ def describe(x: Any, image_shape: tuple[int, ...] | None = None) -> DataSpec:
     if isinstance(x, ImageFiles):
         return DataSpec(image_shape or x.pixel_shape(), pixels=True)
     values = _arranged(x)
-    spec = DataSpec(values.shape[1:], pixels=values.ndim == 4 and _white(values) is not None)
+    # Images that use little of their range, such as 0/1 masks in bytes, would be learned as black.
+    white = _white(values) if values.ndim == 4 else None
+    spec = DataSpec(values.shape[1:], pixels=white is not None and bool(values.max() >= white / 8))
     if image_shape and spec.pixels:
         return DataSpec(image_shape, pixels=True)
     if spec.size > MAX_VALUES:
@@ -85,7 +87,7 @@ def conform(x: Any, spec: DataSpec, any_size: bool = False) -> Inputs:
         if any_size or pixels.shape[1:] == spec.shape:
             return pixels
     elif values.shape[1:] == spec.shape:
-        return torch.tensor(values, dtype=torch.float32)
+        return torch.tensor(np.ascontiguousarray(values, dtype=np.float32))
     raise ScholarError(f"this scholar takes rows of shape {spec.shape}, not an array of shape {np.shape(x)}")
 
 
@@ -110,8 +112,8 @@ def _white(values: np.ndarray) -> int | None:
     low, high = values.min(), values.max()
     if low < 0 or values.shape[1] not in CHANNELS:
         return None
-    if values.dtype == np.uint16 and high > 255:
-        return 65535
+    if values.dtype.kind == "u" and values.dtype.itemsize == 2:
+        return 65535 if high > 255 else None  # otherwise it may be dark, or bytes in a wider type
     if values.dtype.kind in "bf" and high <= 1:
         return 1
     # Small fractional values above 1 are measurements, or pixels that were scaled some other way.
@@ -122,7 +124,9 @@ def _pixels(values: np.ndarray, channels: int) -> Tensor:
     """Bytes, if that loses nothing, and otherwise floats in [0, 1]."""
     white = _white(values)
     if white is None:
-        raise ScholarError(f"expected pixels in 0..1 or 0..255, not values from {values.min()} to {values.max()}")
+        raise ScholarError(
+            f"expected pixels as bytes or floats in 0..1, not {values.dtype} from {values.min()} to {values.max()}"
+        )
     if values.dtype == np.uint8 and values.shape[1] == channels:
         return torch.from_numpy(np.require(values, requirements=["C", "W"]))
     x = torch.tensor(np.ascontiguousarray(values, dtype=np.float32)) * (255 / white)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import platformdirs
 
+from gr_framework.console import warn
 from gr_framework.data.arrays import read_npz
 from gr_framework.data.dataset import Dataset, Split
 from gr_framework.data.folders import read_folder
@@ -28,6 +29,8 @@ def data_root() -> Path:
 
 
 def read_dataset(source: str) -> Dataset:
+    if source in BUILT_IN and Path(source).is_dir() and Path.cwd() != data_root():
+        warn(f"using the built-in {source}; for your own folder, write --data ./{source}")
     if source == "digits":
         return _digits()
     if source in TORCHVISION:

@@ -46,7 +46,7 @@ class Scholar:
         # Copies, so that one component can be given to several scholars.
         self.generator, self.solver, self.addons = copy.deepcopy((generator, solver, list(addons)))
         self.encoder, self.replay = copy.deepcopy(encoder or Raw()), replay or Replay()
-        self.scenario, self.seed, self.device = scenario, seed, choose_device(device)
+        self.scenario, self.seed, self.device = scenario, int(seed), choose_device(str(device))
         self.syllabus = Syllabus(scenario, device=self.device)
         self.spec: DataSpec | None = None
         check_compatible(self)

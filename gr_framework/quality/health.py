@@ -22,8 +22,8 @@ def vanished_conditions(samples: Tensor, real: Mapping[int, Tensor]) -> list[int
         return []
     rows = torch.cat([as_float(part) for part in real.values()]).flatten(1)
     owners = torch.cat([torch.full((len(part),), condition) for condition, part in real.items()])
-    gaps, neighbours = torch.cdist(rows, rows).fill_diagonal_(torch.inf).min(1)
-    distances, nearest = torch.cdist(samples.flatten(0, 1).flatten(1), rows).min(1)
+    gaps, neighbours = _kth_nearest(rows, rows, 2)  # the nearest is the row itself
+    distances, nearest = _kth_nearest(samples.flatten(0, 1).flatten(1), rows, 1)
     vanished = []
     for condition in real:
         own = owners == condition
@@ -31,3 +31,9 @@ def vanished_conditions(samples: Tensor, real: Mapping[int, Tensor]) -> list[int
         if own[neighbours[own]].float().mean() >= 0.5 and resembling.sum() < 0.1 * samples.shape[1]:
             vanished.append(condition)
     return vanished
+
+
+def _kth_nearest(points: Tensor, rows: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Distances and positions, a piece at a time so that many classes fit in memory."""
+    found = [torch.cdist(piece, rows).topk(k, largest=False) for piece in points.split(512)]
+    return torch.cat([each.values[:, -1] for each in found]), torch.cat([each.indices[:, -1] for each in found])

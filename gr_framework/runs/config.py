@@ -36,8 +36,8 @@ class RunOptions(StreamOptions):
         return self.data in BUILT_IN
 
     def may_expose(self, request: bool | None) -> bool:
-        """The user's own images are shown or sent only on request."""
-        return self.public_data if request is None else request
+        """The user's own images are shown or sent only on request, and a parent may hold some."""
+        return self.public_data and self.parent is None if request is None else request
 
     @property
     def components(self) -> list[tuple[registry.Kind, str]]:

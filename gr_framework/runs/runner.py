@@ -4,10 +4,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from gr_framework import registry
 from gr_framework.console import is_first_process, say, some, warn
 from gr_framework.contracts.addon import known_failures
 from gr_framework.devices import choose_device, process_group, wait_for_all_ranks
+from gr_framework.errors import ScholarError
 from gr_framework.files import read_json, write_json
+from gr_framework.learning.checkpoint import read_manifest
 from gr_framework.learning.scholar import Scholar
 from gr_framework.reports.run import write_run_report
 from gr_framework.reports.summary import show_results
@@ -62,7 +65,11 @@ def _ready_scholar(folder: RunFolder) -> Scholar:
     setup, run, stream = folder.setup, folder.setup.config.run, folder.setup.stream
     if folder.history:
         say(f"Resuming {folder.path} after task {folder.history[-1]['task']}.")
-        scholar = Scholar.load(folder.path, folder.history[-1]["task"], device=run.device, trust_code=True)
+        last = folder.history[-1]["task"]
+        # The user has named this run's plug-ins, and so trusts those and no others.
+        plug_ins = {part.name for part in read_manifest(folder.path, last).parts if ":" in part.name}
+        named = {registry.name_of(kind, registry.find(kind, name)) for kind, name in run.components}
+        scholar = Scholar.load(folder.path, last, device=run.device, trust_code=plug_ins <= named)
     else:
         scholar = starting_scholar(setup.config)
         scholar.prepare(stream.train(0).x)
@@ -70,6 +77,8 @@ def _ready_scholar(folder: RunFolder) -> Scholar:
     for task in range(len(folder.history), len(stream)):
         syllabus = syllabus.with_task(stream.labels(task), [1] * len(stream.groups[task]))
     scholar.check(syllabus)
+    if run.parent and run.scenario == "domain" and (added := syllabus.outputs[len(scholar.classes) :]):
+        raise ScholarError(f"domain-IL keeps its classes, {some(scholar.classes)}; the new data add {some(added)}")
     if setup.chosen_because:
         say(f"Preset: {run.preset} ({setup.chosen_because}).")
     parts = ", ".join(f"{kind} {name}" for kind, name in run.components if name != "none")

@@ -20,6 +20,8 @@ def normal_key(key: str) -> str:
     section, dot, option = key.strip().lstrip("-").lower().rpartition(".")
     if option == "name" and section in ("generator", "solver", "encoder"):
         return section
+    if (section, option) == ("", "parent"):  # Python cannot spell `from=`
+        return "from"
     return section.replace("_", "-") + dot + option.replace("-", "_")
 
 
@@ -29,7 +31,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Settings:
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")
         else:
-            flat[normal_key(prefix + key)] = str(value) if isinstance(value, Path) else value
+            flat[normal_key(prefix + key)] = str(value.expanduser().absolute()) if isinstance(value, Path) else value
     return flat
 
 

@@ -19,6 +19,9 @@ from gr_framework.options import Options, Training
 from gr_framework.runs.config import Config, resolve
 from gr_framework.runs.settings import Settings, flatten, preset_layers, read_config
 
+# Options that no learned state depends on, so that --from may change them.
+ADJUSTABLE = ("label_smoothing", "unlabelled", "strength", "budget", "budget_bytes", "samples", "temperature")
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -52,6 +55,8 @@ def set_up(flags: Settings, trust_code: bool = False, strict: bool = True) -> Se
     if "preset" in given or parent:  # otherwise the data decide the preset, and that the components
         resolve(layers, strict)
     run = resolve(layers, strict=False).run
+    if parent and run.stream == "permuted":
+        raise ScholarError("--from would repeat the parent's permutations; train all the tasks in one run")
     dataset = read_dataset(run.data)
     if parent and isinstance(dataset.train.x, ImageFiles):
         dataset = dataset.spelled_like([condition.label for condition in parent.conditions])
@@ -76,7 +81,7 @@ def starting_scholar(config: Config) -> Scholar:
     if config.run.parent is None:
         return fresh
     parent = Scholar.load(config.run.parent, device=config.run.device, trust_code=True)  # `set_up` has checked
-    adjustable = {*Training.model_fields, *Augmentation.model_fields, "label_smoothing", "unlabelled"}
+    adjustable = {*Training.model_fields, *Augmentation.model_fields, *ADJUSTABLE}
     before, after = (_structure(scholar, adjustable) for scholar in (parent, fresh))
     for key in dict.fromkeys([*before, *after]):
         if before.get(key) != after.get(key):

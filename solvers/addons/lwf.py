@@ -42,5 +42,7 @@ class LwF(Addon):
     def around_update(self, lesson: Lesson, step: int) -> Iterator[None]:
         has_new_head = 0 < lesson.syllabus.old_outputs < len(lesson.syllabus.outputs)
         warming = has_new_head and step < self.config.warm_up * lesson.scholar.solver.config.steps
-        with held_back((tensor, 1) for tensor in (shared_parameters(lesson) + old_head(lesson) if warming else [])):
+        with held_back(
+            (tensor, 1) for tensor in (shared_parameters(lesson.scholar.solver) + old_head(lesson) if warming else [])
+        ):
             yield

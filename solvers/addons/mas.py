@@ -6,7 +6,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from gr_framework import Lesson, Scholar
+from gr_framework import Lesson, Scholar, ScholarError
 from gr_framework.data.arrays import read_unlabelled
 from gr_framework.learning.syllabus import Syllabus
 from solvers.addons.penalty import Penalty, Spring
@@ -27,6 +27,8 @@ class MAS(Penalty):
     factor = 2.0  # the paper's penalty has no half
 
     def check(self, scholar: Scholar, syllabus: Syllabus) -> None:
+        if self.config.hebbian and any(hasattr(layer, "running_mean") for layer in scholar.solver.modules()):
+            raise ScholarError("Hebb's rule needs plain ReLU layers, and this solver normalises; use --solver mlp")
         if self.config.unlabelled:
             scholar.encode(read_unlabelled(self.config.unlabelled)[:1])
 

@@ -5,12 +5,13 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
-from gr_framework import Lesson, Plan, Scholar, Step
+from gr_framework import Lesson, Plan, Scholar, ScholarError, Step
 from gr_framework.data.inputs import as_float
 from gr_framework.learning.feeds import spread
 from solvers.addons.exemplars import features_of
 from solvers.addons.neural_gas import NeuralGas
 from solvers.addons.rehearsal import Keeper
+from solvers.addons.updates import shared_parameters
 
 
 def anchor_loss(features: Tensor, centroids: Tensor, variances: Tensor) -> Tensor:
@@ -40,6 +41,8 @@ class TOPIC(Keeper):
     variances: Tensor
 
     def build(self, scholar: Scholar) -> None:
+        if not shared_parameters(scholar.solver):
+            raise ScholarError("topic anchors learned features, and this solver is linear; set --mlp.hidden=256")
         super().build(scholar)
         self.gas = NeuralGas(self.config.rate, self.config.reach, self.config.lifetime)
         self.register_buffer("variances", torch.empty(0))

@@ -38,7 +38,7 @@ class FeatureExtraction(Transfer):
     """Trains only the head."""
 
     def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
-        return [(parameter, 1) for parameter in shared_parameters(lesson)]
+        return [(parameter, 1) for parameter in shared_parameters(lesson.scholar.solver)]
 
 
 class FinetuneFC(Transfer):
@@ -59,4 +59,4 @@ class SlowShared(Transfer):
     freezes_statistics = False
 
     def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
-        return [(parameter, 1 - self.config.rate) for parameter in shared_parameters(lesson)]
+        return [(parameter, 1 - self.config.rate) for parameter in shared_parameters(lesson.scholar.solver)]

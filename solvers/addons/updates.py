@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from gr_framework import Lesson
+from gr_framework import Lesson, Solver
 
 
 @contextmanager
@@ -18,8 +18,7 @@ def held_back(holds: Iterable[tuple[Tensor, Tensor | float]]) -> Iterator[None]:
         tensor.lerp_(before, torch.as_tensor(share, device=tensor.device))
 
 
-def shared_parameters(lesson: Lesson) -> list[Tensor]:
-    solver = lesson.scholar.solver
+def shared_parameters(solver: Solver) -> list[Tensor]:
     return [parameter for name, parameter in solver.named_parameters() if not name.startswith("head.")]
 
 

@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from support import digits, write_folders
+from support import digits, tiny_scholar, write_folders
 
 from gr_framework import ScholarError
 from gr_framework.data.images import read_image
@@ -152,3 +152,16 @@ def test_labels_come_back_as_given_in_numeric_order(numbers, as_text):
 def test_one_colour_image_is_not_taken_for_several_grey_ones(image):
     with pytest.raises(ScholarError, match="all four axes"):
         conform(image, describe(COLOUR), any_size=True)
+
+
+@pytest.mark.parametrize("x", [COLOUR % 2, COLOUR // 16, np.uint16(COLOUR) * 16, np.uint16(COLOUR)])
+def test_dim_images_are_standardised_and_not_learned_as_black(x):
+    scholar = tiny_scholar()
+    scholar.prepare(x)
+    assert scholar.encode(x[::-1]).values.std() == pytest.approx(1, abs=0.1)
+
+
+def test_a_few_grey_rows_in_a_file_are_not_ambiguous(tmp_path):
+    np.savez(tmp_path / "data.npz", x_train=digits(0, each=4)[0], y_train=[0] * 4)
+    x = read_dataset(str(tmp_path / "data.npz")).train.x
+    assert conform(x, describe(COLOUR), any_size=True).shape == (4, 3, 8, 8)

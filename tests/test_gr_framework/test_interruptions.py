@@ -117,3 +117,12 @@ def test_saving_never_hides_behind_a_longer_run(tmp_path):
     taught(tiny_scholar(), (0, 1), (2, 3)).save(tmp_path)
     with pytest.raises(ScholarError, match="another folder"):
         taught(tiny_scholar(), (4, 5)).save(tmp_path)
+
+
+def test_resuming_runs_no_code_that_the_user_did_not_name(scholar, no_report):
+    scholar("train", *QUICK, "--tasks=1", "--out=run")
+    Path("run/results.json").unlink()
+    Path("stranger.py").write_text("open('ran', 'w')")
+    edit_manifest(lambda manifest: manifest["parts"][1].update(name="stranger:Code"))(Path("run/checkpoints"))
+    assert "stranger:Code" in scholar("train", *QUICK, "--tasks=1", "--out=run", code=2)
+    assert not Path("ran").exists()

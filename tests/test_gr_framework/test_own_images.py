@@ -11,9 +11,10 @@ import numpy as np
 import onnxruntime
 import pytest
 import timm
+from PIL import Image
 from support import digits, results, same_scholar, taught, tiny_scholar, write_folders
 
-from gr_framework import Scholar
+from gr_framework import Scholar, ScholarError, train
 from gr_framework.data.cache import cache_root
 from gr_framework.use.export import export
 
@@ -78,8 +79,9 @@ def test_new_classes_and_more_of_a_known_one_are_predicted_by_name(scholar, refu
 
 def test_changed_data_do_not_resume_a_run(scholar, refused, no_report):
     flags = "train", "--data", write_folders("photos", {"a": 0, "b": 1}, each=6), "--solver.steps=2", "--out", "run"
+    Image.new("L", (8, 8), 2).save("photos/a/0.bmp")  # the same name and size as what replaces it
     scholar(*flags)
-    Path("photos/a/0.png").unlink()
+    Image.new("L", (8, 8), 1).save("photos/a/0.bmp")
     assert "other data" in refused(*flags)
 
 
@@ -121,3 +123,25 @@ def test_export_includes_the_add_ons(tmp_path, addon, scenario):
     export(scholar, tmp_path / "model.onnx", task=2)
     (probabilities,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"input": x[..., None]})
     np.testing.assert_allclose(probabilities, scholar.predict_proba(x, 2), atol=1e-4)
+
+
+def test_parent_in_python_is_from(scholar, no_report):
+    scholar(
+        "train",
+        "--data",
+        write_folders("m1", {"a": 0}),
+        "--addons=rehearsal",
+        "--rehearsal.budget=1",
+        "--solver.steps=2",
+        "--out=v1",
+    )
+    with pytest.raises(ScholarError, match="raise its budget"):
+        train("v2", parent="v1", data=write_folders("m2", {"b": 1}))
+    assert train("v2", parent="v1", data="m2", rehearsal={"budget": 8})["classes"] == ["a", "b"]
+
+
+def test_domain_il_does_not_gain_classes_through_from(scholar, refused, no_report):
+    scholar(
+        "train", "--data", write_folders("m1", {"a": 0, "b": 1}), "--scenario=domain", "--solver.steps=2", "--out=v1"
+    )
+    assert "the new data add c" in refused("train", "--from=v1", "--data", write_folders("m2", {"a": 2, "c": 3}))

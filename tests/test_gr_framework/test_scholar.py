@@ -35,7 +35,7 @@ def test_the_same_seed_gives_identical_weights(generator):
     first = taught(tiny_scholar(generator), (0, 1), (2, 3))
     torch.manual_seed(123)
     before = torch.get_rng_state()
-    assert same_scholar(first, taught(tiny_scholar(generator), (0, 1), (2, 3)))
+    assert same_scholar(first, taught(tiny_scholar(generator, seed=np.int64(0)), (0, 1), (2, 3)))
     assert torch.equal(before, torch.get_rng_state())
     assert not same_scholar(first, taught(tiny_scholar(generator, seed=1), (0, 1), (2, 3)))
 

@@ -44,6 +44,8 @@ def test_the_users_images_are_sent_only_on_request(scholar, no_report, flags, pi
     scholar("train", "--data", "mine", "--solver.steps=2", "--wandb.mode=offline", *flags, "--out", "run")
     assert len(list(Path("run/wandb").glob("offline-run-*/files/**/*.png"))) == pictures
     assert not Path("run/samples/real.png").exists()
+    scholar("train", "--from=run", "--data=digits", "--tasks=1", "--wandb.mode=offline", *flags, "--out=child")
+    assert len(list(Path("child/wandb").glob("offline-run-*/files/**/*.png"))) == pictures
 
 
 def test_the_sweep_file_works_with_our_flags():
