@@ -12,7 +12,7 @@ from gr_framework.learning.checkpoint import read_manifest
 from gr_framework.reports.figures import curves, heat_map, scatter
 from gr_framework.reports.grids import SHOWN, column_strip
 from gr_framework.reports.page import Picture, Section, write_page
-from gr_framework.reports.quality import TITLES, caption, final_rows, means, means_by, quality_table
+from gr_framework.reports.quality import TITLES, caption, final_rows, means_by, quality_table
 from gr_framework.reports.summary import TASK_HEADER, finding, task_rows
 from gr_framework.reports.tables import Table
 
@@ -103,7 +103,10 @@ def sample_table(run: Path) -> Table | None:
 
 def add_quality_figures(section: Section, groups: Mapping[str, Sequence[Json]]) -> None:
     """`groups` has, for each name, one quality.json per seed."""
-    floor = means(next(iter(groups.values()))[0]["floor"])
+    # Each age has its own classes, so its floor is theirs.
+    example = next(iter(groups.values()))[0]
+    floors = {row["condition"]: row for row in example["floor"]}
+    floor = means_by("age", [{**floors[row["condition"]], "age": row["age"]} for row in example["rows"]])
     for name, title in (
         ("frechet", "Fréchet distance (judge features)"),
         ("recall", "Recall"),
@@ -116,8 +119,8 @@ def add_quality_figures(section: Section, groups: Mapping[str, Sequence[Json]]) 
                     if name in scores:
                         series.setdefault(label, {}).setdefault(age, []).append(scores[name])
         if series:
-            ages = sorted({age for points in series.values() for age in points})
-            guides = {"real rows": {age: [floor[name]] for age in ages}} if name in floor else {}
+            real = {age: [scores[name]] for age, scores in floor.items() if name in scores}
+            guides = {"real rows": real} if real else {}
             text = f"{TITLES[name]} against class age, as the mean over classes of that age."
             section.figure(f"{name}-by-age", text, curves(series, "Class age (tasks)", title, guides))
     points = {

@@ -93,7 +93,8 @@ def test_features_of_folders_are_not_kept_and_from_needs_no_download(scholar, no
     scholar("train", "--from", "v1", "--data", write_folders("m2", {"c": 2}), "--out", "v2")
     assert hub == ["test_resnet"]
     assert set(cache_root().glob("features-*")) == cached
-    assert Scholar.load("v2").predict(digits(0, 1, 2, each=1)[0][:, None]) == ["a", "b", "c"]
+    predictions = np.reshape(Scholar.load("v2").predict(digits(0, 1, 2, part="test")[0]), (3, 30))
+    assert (predictions == [["a"], ["b"], ["c"]]).mean(1).min() > 0.5  # even on a random encoder's features
 
 
 def test_features_of_arrays_are_cached_by_content(scholar, no_report, hub):

@@ -45,9 +45,10 @@ def test_the_logged_mix_is_the_real_one(share, generated):
 
 def test_no_class_starves_in_a_batch_of_four():
     seen, _ = second_task(batch_size=4, old=range(10), steps=16)
-    counts = Counter(target for step in seen for target in step["batch"].targets.tolist())
-    assert set(counts) == set(range(12))
-    assert max(counts[old] for old in range(10)) - min(counts[old] for old in range(10)) <= 1
+    for start in range(0, 16, 4):  # each pool of samples lasts four steps
+        counts = Counter(target for step in seen[start : start + 4] for target in step["batch"].targets.tolist())
+        assert {counts[old] for old in range(10)} == {1, 2}
+    assert {10, 11} <= {target for step in seen for target in step["batch"].targets.tolist()}
 
 
 def test_gradient_is_the_weighted_sum_of_real_and_replay():
