@@ -52,8 +52,9 @@ def read_yaml(content: bytes, source: str) -> Settings:
             raise ScholarError(f"{where}: expected 'option: value', with a space after the colon")
         if key in flat:
             raise ScholarError(f"{where}: '{key}' is set twice")
-        if node.value != "":  # a key with nothing under it sets nothing
-            flat[key] = [item.value for item in items] if isinstance(node, yaml.SequenceNode) else node.value.strip()
+        if node.value == "":
+            raise ScholarError(f"{where}: '{key}' has no value; give one, write none, or remove the line")
+        flat[key] = [item.value for item in items] if isinstance(node, yaml.SequenceNode) else node.value.strip()
 
     try:
         if root := yaml.compose(content, yaml.SafeLoader):

@@ -18,7 +18,7 @@ def config_from(tmp_path, content, **flags):
         CLEAN.encode("utf-16"),
         CLEAN.replace("0.002", "2e-3").replace("false", "No").replace("[4, 3, 3]", "4,3,3"),
         CLEAN.replace("generator: gan", "Generator: {name: gan}  # mine").replace("solver.lr", "mlp:\n    lr"),
-        f"---\n{CLEAN}replay:\n",
+        f"---\n{CLEAN}replay: {{}}\n",
     ],
 )
 def test_config_files_as_people_type_them(tmp_path, typed):
@@ -29,6 +29,7 @@ def test_config_files_as_people_type_them(tmp_path, typed):
     ("content", "message"),
     [
         ("seed: 1\nseed: 2\n", "line 2: 'seed' is set twice"),
+        ("generator:\n", "'generator' has no value"),
         ("seed:1\n", "a space after the colon"),
         ("vae:\n\tsteps: 1\n", "line 2"),
         ("gan: {stpes: 1}\n", "did you mean 'gan.steps'"),
