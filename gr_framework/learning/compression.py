@@ -4,7 +4,7 @@ import copy
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
-from torch import nn
+from torch import Tensor, nn
 
 from gr_framework.contracts.solver import Solver
 from gr_framework.errors import ScholarError
@@ -20,10 +20,21 @@ from gr_framework.randomness import seeded
 
 class Compression(Training):
     shrink: float = Field(5.0, ge=1)
-    temperature: PositiveFloat = 4.0
+    temperature: PositiveFloat = 8.0
+    sharpened: Fraction = 0.75  # the share of images
     hard_weight: Fraction = 0.0
-    steps: PositiveInt = 3000
-    lr: PositiveFloat = 3e-3
+    steps: PositiveInt = 5000
+    lr: PositiveFloat = 6e-3
+
+
+def sharpen(x: Tensor, share: float) -> Tensor:
+    """Stretch the contrast of some images and binarise as many at random.
+
+    The teacher has seen real images, which are crisper than samples. The student must ask it about such ones.
+    """
+    choice, black, gain = torch.rand(3, len(x), 1, 1, 1, device=x.device)
+    stretched = ((x - black / 2) * (1 + 3 * gain)).clamp(0, 1)
+    return x.where(choice >= share, stretched.where(choice < share / 2, torch.bernoulli(x)))
 
 
 def parameter_count(module: nn.Module) -> int:
@@ -67,7 +78,8 @@ def compress(teacher: Scholar, solver: Solver, settings: Compression, monitor: M
 
     def losses(step: int) -> Terms:
         rows = feed(step)
-        x, tasks = augment(rows.x, solver.config), syllabus.task_of[rows.conditions]
+        x = sharpen(rows.x, settings.sharpened) if teacher.encoded_spec.pixels else rows.x
+        x, tasks = augment(x, solver.config), syllabus.task_of[rows.conditions]
         logits, targets = syllabus.within_task(student.solver(x), tasks), teacher.scores(x, tasks)
         terms = {"soft": (1 - settings.hard_weight) * distillation(logits, targets, settings.temperature).mean()}
         if settings.hard_weight:

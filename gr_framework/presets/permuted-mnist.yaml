@@ -7,8 +7,8 @@ generator: mixture
 mixture: {clusters: 22, rank: 10}
 solver: mlp
 mlp: {hidden: [1000, 1000]}
-solver.steps: 1500
-replay: {share: 0.7, weight: classes}
-solver.lr: 1e-3
-solver.noise: 0.2
+solver.steps: 2400
+replay: {share: 0.7, labels: soft, temperature: 1}
+solver.lr: 2e-3
+solver.noise: 0.1
 solver.label_smoothing: 0.1
