@@ -1,4 +1,6 @@
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,16 +13,21 @@ settings.load_profile("quick")
 torch.set_num_threads(1)
 
 
-@pytest.fixture(autouse=True, scope="session")
-def isolated(tmp_path_factory):
-    """No network, and nothing read from or left in the user's own folders."""
-    home = tmp_path_factory.mktemp("home")
+def pytest_configure(config):
+    """No network, and nothing read from or left in the user's own folders.
+
+    This runs before collection, because the hub client reads its settings when it is imported.
+    """
+    folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    config.add_cleanup(folder.cleanup)
+    home = Path(folder.name)
     for name in [name for name in os.environ if name.startswith("WANDB_")]:
         del os.environ[name]
     folders = (
         "SCHOLAR_DATA",
         "SCHOLAR_CACHE",
         "HF_HOME",
+        "HF_HUB_CACHE",
         "NETRC",
         *(f"WANDB_{k}_DIR" for k in ("CONFIG", "CACHE", "DATA")),
     )

@@ -81,13 +81,13 @@ def test_old_and_new_classes_are_recognisable(name):
     assert min(recognised(scholar, (0, 1, 2, 3))) > 0.8
 
 
-def test_retraining_keeps_old_classes_and_nothing_else_would():
-    kept, lost = ({"keep": "retrain"}, {"distill_strength": 0})
-    kept, lost = (
-        taught(tiny_scholar(make("generator", "vae", **LEARNERS["vae"] | o)), (0, 1), (2, 3)) for o in (kept, lost)
-    )
-    assert min(recognised(kept, (0, 1, 2, 3))) > 0.8
-    assert min(recognised(lost, (0, 1))) < min(recognised(kept, (0, 1))) - 0.2
+@pytest.mark.parametrize("weight", [0.5, 0])
+def test_retraining_gives_old_classes_their_share(weight):
+    generator = make("generator", "vae", conditional=False, **LEARNERS["vae"])
+    scholar = taught(tiny_scholar(generator, replay=Replay(weight=weight)), (0, 1), (2, 3))
+    x, y = digits(0, 1, 2, 3, each=None)
+    nearest = torch.cdist(scholar.sample(400).flatten(1), torch.tensor(x).flatten(1) / 255).argmin(1)
+    assert np.mean(y[nearest] < 2) == pytest.approx(weight, abs=0.15)
 
 
 def test_averaged_weights_are_as_good_as_raw_ones_after_a_short_run():

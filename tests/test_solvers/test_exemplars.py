@@ -123,7 +123,7 @@ def test_topic_starts_at_its_anchors_and_leaves_batch_norm_alone():
     scholar.learn(*digits(3, each=5), spy)
     assert spy.losses["solver"][0]["anchor"] == pytest.approx(0, abs=1e-8)
     assert all(map(torch.equal, statistics, scholar.solver.buffers()))
-    assert scholar.stored_real_samples == 21
+    assert scholar.stored_real_samples == 20 + 5
 
 
 def test_topic_beats_fine_tuning_on_a_few_shot_stream(scholar, no_report):
