@@ -10,7 +10,7 @@ replay: {symmetry: 0.8}
 vae: {hidden: [192, 192], latent: 16, steps: 300, lr: 8e-3, batch_size: 64, beta: 0.1}
 gan: {hidden: [192, 192], latent: 8, steps: 400}
 diffusion: {width: 128, steps: 500, lr: 4e-3, distill_pool: 1024}
-# Label smoothing keeps gradients large, so the penalties need far less than their default strengths.
+# The penalties' strengths under label smoothing, which keeps gradients large.
 ewc.strength: 30
 mas.strength: 0.03
 l2.strength: 0.003

@@ -12,6 +12,7 @@ from gr_framework.contracts.addon import Output
 from gr_framework.learning.feeds import Rows, spread
 from gr_framework.learning.losses import distillation
 from gr_framework.learning.syllabus import Syllabus
+from gr_framework.learning.tones import Tones
 from solvers.addons.exemplars import Budget, ExemplarStore
 
 
@@ -66,13 +67,14 @@ class BiC(Addon):
 
     def begin_task(self, lesson: Lesson) -> Plan:
         if not self.terms:  # generative replay is already the first stage
-            return Plan()
+            generator = lesson.scholar.generator
+            needs_real_rows = lesson.teacher and generator and not generator.conditional
+            self._held_out = _some_of_each(lesson.rows, self.config.generated_per_class if needs_real_rows else 0, 0.1)
+            return Plan(self._held_out)
         classes = len(lesson.syllabus.conditions)
         quota = max(1, self.config.capacity(lesson.scholar) // (10 * classes))
         self._room = self.config.capacity(lesson.scholar) - quota * classes
-        self._held_out = torch.cat(
-            [rows[torch.randperm(len(rows))[: min(quota, len(rows) // 2)]] for rows in lesson.rows.groups()]
-        )
+        self._held_out = _some_of_each(lesson.rows, quota, 0.5)
         self.validation.trim(quota)
         self.validation.add(lesson.rows[self._held_out])
         return Plan(self._held_out, self.store.rows, supervised=1 - _old_fraction(lesson.syllabus))
@@ -93,14 +95,7 @@ class BiC(Addon):
         if self.terms:
             self.store.refill(lesson, lesson.rows.without(self._held_out), self._room, self.config.selection)
         if 0 < syllabus.old_outputs < len(syllabus.outputs):
-            rows = self.validation.rows if self.terms else self._generate(lesson)
-            targets = syllabus.output_of[rows.conditions]
-            if (targets < syllabus.old_outputs).any() and (targets >= syllabus.old_outputs).any():
-                logits = lesson.scholar.infer(rows.x, syllabus.task_of[rows.conditions]).logits
-                fitted = fit_bias(
-                    logits, targets, 1 / targets.bincount()[targets], syllabus.old_outputs, self.config.prior
-                )
-                self.alpha[syllabus.old_outputs :], self.beta[syllabus.old_outputs :] = fitted
+            self._correct(lesson, self.validation.rows if self.terms else self._generate(lesson))
 
     def readout(self, output: Output) -> Tensor:
         return self.alpha * output.logits + self.beta
@@ -112,26 +107,42 @@ class BiC(Addon):
     def stored_real_samples(self) -> int:
         return len(self.store.rows) + len(self.validation.rows)
 
+    def _correct(self, lesson: Lesson, rows: Rows) -> None:
+        old, targets = lesson.syllabus.old_outputs, lesson.syllabus.output_of[rows.conditions]
+        if (targets < old).all() or (targets >= old).all():
+            return
+        output = lesson.scholar.infer(rows.x, lesson.syllabus.task_of[rows.conditions])
+        fitted = fit_bias(output.logits, targets, 1 / targets.bincount()[targets], old, self.config.prior)
+        self.alpha[old:], self.beta[old:] = fitted
+        # A solver takes whatever looks generated for old. Undoing that would deepen its bias on real rows.
+        before, after = (logits.softmax(1)[:, old:].sum() for logits in (output.logits, self.readout(output)))
+        if not self.terms and after > before:
+            self.alpha[old:], self.beta[old:] = 1, 0
+
     def _generates(self, scholar: Scholar) -> bool:
         return self.config.rows == "generated" or (self.config.rows == "auto" and scholar.generator is not None)
 
     def _generate(self, lesson: Lesson) -> Rows:
-        """Old and new classes alike, or the fit would correct the gap between real and generated."""
+        """Old and new classes must look alike, or the fit would correct the gap between real and generated."""
         generator, teacher, syllabus = lesson.scholar.generator, lesson.teacher, lesson.syllabus
         assert generator and teacher and teacher.generator
         conditions = spread(syllabus.mass, self.config.generated_per_class * len(syllabus.outputs)).to(lesson.device)
         if generator.conditional:
             return Rows(generator.draw(conditions), conditions)
-        # Without conditions, old rows come from the teacher, with its labels. New ones are the
-        # samples whose nearest neighbour is a real new row and not one of those.
-        tasks = syllabus.task_of[conditions]
-        old, x = teacher.generator.draw(conditions), generator.draw(conditions)
+        # Nothing could label samples of the new classes, so those rows are real, and the old ones take their tones.
+        old = teacher.generator.draw(conditions)
+        if generator.spec.pixels:
+            tones = Tones().to(lesson.device)
+            tones.add_condition(lesson.rows.x)
+            tones.calibrate(old[None])
+            old = tones(old, torch.zeros_like(conditions))
+        outputs = teacher.scores(old, syllabus.task_of[conditions]).argmax(1)
         first_condition = F.one_hot(syllabus.output_of).argmax(0)
-        known = Rows(old, first_condition[teacher.scores(old, tasks).argmax(1)])
-        real = lesson.rows[spread(lesson.rows.evenly(), len(conditions)).to(lesson.device)]
-        neighbours = Rows.join([known, real])
-        nearest = torch.cat([torch.cdist(part, neighbours.x.flatten(1)).argmin(1) for part in x.flatten(1).split(512)])
-        return Rows.join([known, Rows(x, neighbours.conditions[nearest])[(nearest >= len(known)).nonzero()[:, 0]]])
+        return Rows.join([Rows(old, first_condition[outputs]), lesson.rows[self._held_out]])
+
+
+def _some_of_each(rows: Rows, most: int, share: float) -> Tensor:
+    return torch.cat([each[torch.randperm(len(each))[: min(most, int(len(each) * share))]] for each in rows.groups()])
 
 
 def _old_fraction(syllabus: Syllabus) -> float:

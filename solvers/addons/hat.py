@@ -37,7 +37,8 @@ class HAT(Addon):
         for module in self.embeddings:
             assert isinstance(module, GrowingEmbedding)
             module.grow(lesson.task + 1)
-        self._epoch = max(10, math.ceil(len(lesson.rows) / lesson.scholar.solver.config.batch_size))
+        training = lesson.scholar.solver.config.for_task(lesson.task)
+        self._epoch = max(10, min(training.steps, math.ceil(len(lesson.rows) / training.batch_size)))
         self._used = [(embedding[:-1] > 0).any(0).float() for embedding in self.parameters()]
         # Shared statistics would drift under the finished tasks.
         return Plan(freeze_statistics=lesson.task > 0)

@@ -10,7 +10,7 @@ class L2(Penalty):
     """Holds every weight equally near its value after the previous task."""
 
     class Config(Penalty.Config):
-        strength: NonNegativeFloat = 0.1
+        strength: NonNegativeFloat = 0.03
 
     terms = ("l2",)
 

@@ -17,7 +17,7 @@ class MAS(Penalty):
     """Holds each weight as firmly as the output depends on it. Needs no labels."""
 
     class Config(Penalty.Config):
-        strength: NonNegativeFloat = 1.0
+        strength: NonNegativeFloat = 0.01
         hebbian: bool = False
         samples: PositiveInt | None = 4000
         unlabelled: Path | None = None  # an .npz file with an array `x`

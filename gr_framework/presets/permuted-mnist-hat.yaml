@@ -1,0 +1,7 @@
+# Ten permutations of MNIST's pixels with HAT, task-incremental.
+preset: permuted-mnist
+scenario: task
+generator: none
+addons: hat
+hat: {sparsity: 2, embedding_rate: 5}
+solver: {steps: 1876, lr: 4e-3, noise: 0, label_smoothing: 0}
