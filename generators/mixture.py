@@ -1,9 +1,11 @@
 """A mixture of low-rank Gaussians for each condition, fitted in closed form and never retrained."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Self
 
 import torch
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -13,6 +15,7 @@ from gr_framework.data.inputs import as_float
 from gr_framework.options import Fraction
 
 MAX_SHARED_FEATURES = 8192
+NOVELTY = 0.15  # how far a new class may lie outside the span of earlier ones, in pooled covariances
 
 
 def principal_axes(centred: Tensor, rank: int) -> Tensor:
@@ -25,6 +28,11 @@ def principal_axes(centred: Tensor, rank: int) -> Tensor:
     return axes
 
 
+def posterior_mean(mean: Tensor, rows: int, within: Tensor, centre: Tensor, between: Tensor) -> Tensor:
+    """A class's mean, given that of its `rows`, if class means are drawn from N(centre, between)."""
+    return centre + between @ torch.linalg.solve(between + within / rows, mean - centre)
+
+
 class Mixture(Generator):
     """Low-rank Gaussians on k-means clusters: the fast back end."""
 
@@ -33,7 +41,14 @@ class Mixture(Generator):
         rank: NonNegativeInt = 14
         rows_per_cluster: PositiveInt = 30  # small classes get fewer clusters
         shared: Fraction = 0.0  # the weight of a covariance pooled over all classes
+        borrow: bool = False  # draws the means of small classes towards the span of earlier ones
         temperature: PositiveFloat = 1.0
+
+        @model_validator(mode="after")
+        def _can_borrow(self) -> Self:
+            if self.borrow and not self.shared:
+                raise ValueError("borrow=true needs the pooled covariance; set shared above 0")
+            return self
 
     config: Config
     vectors: Tensor  # (components, 1 + rank, features): the mean and the axes, in eight bits
@@ -58,10 +73,11 @@ class Mixture(Generator):
     def fit(self, lesson: Lesson) -> None:
         vars(self).pop("_table", None)
         scatter = self.pooled.double() @ self.pooled.double().T if self.config.shared else None
+        estimate = self._borrowing() if self.config.borrow and len(self.sizes) > 1 else lambda mean, _: mean
         for condition, positions in enumerate(lesson.rows.groups(), lesson.syllabus.old_conditions):
             x = as_float(lesson.rows.x[positions]).flatten(1)
             clusters = k_means(x, min(self.config.clusters, len(x) // self.config.rows_per_cluster))
-            self._add(condition, clusters)
+            self._add(condition, clusters, [estimate(rows.mean(0), len(rows)) for rows in clusters])
             if scatter is not None:
                 centred = torch.cat([rows - rows.mean(0) for rows in clusters]).double()
                 scatter += centred.T @ centred
@@ -95,9 +111,17 @@ class Mixture(Generator):
         """A class of one row is its own mean, and one of two rows is its mean and its axis."""
         return int(self.sizes[self.sizes <= 2].sum())
 
-    def _add(self, condition: int, clusters: list[Tensor]) -> None:
+    def _borrowing(self) -> Callable[[Tensor, int], Tensor]:
+        """The prior that earlier components set, each weighted by its rows."""
+        means, shares = self.vectors[:, 0] * self.scales[:, :1], self.sizes / self.sizes.sum()
+        within = self.pooled @ self.pooled.T / self.sizes.sum()
+        within.diagonal().add_(0.03 * within.diagonal().mean())
+        between = means.T.cov(correction=0, aweights=shares) + NOVELTY * within
+        return partial(posterior_mean, within=within, centre=shares @ means, between=between)
+
+    def _add(self, condition: int, clusters: list[Tensor], means: list[Tensor]) -> None:
         axes = [principal_axes(rows - rows.mean(0), self.config.rank) for rows in clusters]
-        vectors = torch.stack([torch.cat([rows.mean(0)[None], a]) for rows, a in zip(clusters, axes, strict=True)])
+        vectors = torch.cat([torch.stack(means)[:, None], torch.stack(axes)], dim=1)
         variances = torch.stack([rows.var(0, correction=0).mean() for rows in clusters])
         residuals = (variances - vectors[:, 1:].square().sum(1).mean(1)).clamp(min=0).sqrt()
         scales = vectors.abs().amax(2).clamp(min=1e-12) / 127

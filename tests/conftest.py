@@ -65,3 +65,18 @@ def refused(scholar):
 def no_report(monkeypatch):
     """Drawing takes longer than these tests' training."""
     monkeypatch.setattr("gr_framework.runs.runner.write_run_report", lambda *_: None)
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """timm's real models with random weights, in place of a download. Counts the downloads."""
+    import timm
+
+    create, downloads = timm.create_model, []
+
+    def offline(name, pretrained, **options):
+        downloads.extend([name] * pretrained)
+        return create(name, pretrained=False, **options)
+
+    monkeypatch.setattr(timm, "create_model", offline)
+    return downloads

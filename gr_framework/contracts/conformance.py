@@ -30,7 +30,7 @@ def check_generator(generator: Generator, shapes: Sequence[tuple[int, ...]] = SH
             x = torch.rand(36, *shape) if len(shape) == 3 else 3 * torch.randn(36, *shape)
         scholar = Scholar(generator, registry.find("solver", "mlp")(hidden=8, steps=2), scenario=scenario)
         try:
-            scholar.prepare(x)
+            scholar.prepare(x, [0, 1] * 18)
         except ScholarError:
             continue
         taken += 1

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from gr_framework.contracts.component import Component
 from gr_framework.data.inputs import DataSpec, Inputs, in_batches
+from gr_framework.learning.monitor import Monitor
 
 
 class Encoder(Component):
@@ -23,6 +24,11 @@ class Encoder(Component):
 
     def fit(self, x: Inputs) -> None:
         """Get the weights, once, from the first task's inputs or from a model hub."""
+
+    def learn(self, x: Inputs, classes: Tensor, seed: int, monitor: Monitor) -> None:
+        """Override this in place of `fit` to train on the first task's labels."""
+        with torch.no_grad():
+            self.fit(x)
 
     def decode(self, x: Tensor) -> Tensor:
         return x

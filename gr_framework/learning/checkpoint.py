@@ -123,16 +123,11 @@ def require_trust(manifest: Manifest, trust_code: bool) -> None:
 def load(cls: type["Scholar"], folder: Path, task: int | None, device: str, trust_code: bool) -> "Scholar":
     manifest = read_manifest(folder, task)
     require_trust(manifest, trust_code)
-    made = [(part.kind, registry.find(part.kind, part.name)(**part.options)) for part in manifest.parts]
-    single, addons = dict(made), [component for kind, component in made if kind == "addon"]
-    if not {"encoder", "solver"} <= single.keys():
+    if not {"encoder", "solver"} <= {part.kind for part in manifest.parts}:
         raise ScholarError(f"the checkpoint in {folder} is damaged: it lacks a solver or an encoder")
-    scholar = cls(
-        single.get("generator"),
-        single["solver"],
-        addons,
+    scholar = cls.assemble(
+        [(part.kind, part.name, part.options) for part in manifest.parts],
         replay=manifest.replay,
-        encoder=single["encoder"],
         scenario=manifest.scenario,
         seed=manifest.seed,
         device=device,

@@ -1,11 +1,12 @@
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 import torch
 from torch import Tensor
 
+from gr_framework import registry
 from gr_framework.contracts.addon import Addon, Output, check_compatible
 from gr_framework.contracts.component import Component
 from gr_framework.contracts.encoder import Encoder, Raw
@@ -16,6 +17,7 @@ from gr_framework.data.labels import Label, index_labels
 from gr_framework.devices import choose_device, copy_from_first_rank
 from gr_framework.errors import ScholarError, unknown
 from gr_framework.learning import checkpoint
+from gr_framework.learning.encoding import encode
 from gr_framework.learning.feeds import Rows, spread
 from gr_framework.learning.layers import GrowingLinear
 from gr_framework.learning.lesson import Lesson
@@ -53,13 +55,20 @@ class Scholar:
         if generator and not generator.conditional and (self.replay.symmetry or self.replay.labels == "condition"):
             raise ScholarError("an unconditional generator needs replay.symmetry=0 and replay.labels=soft or hard")
 
+    @classmethod
+    def assemble(cls, parts: Iterable[tuple[registry.Kind, str, Mapping[str, Any]]], **settings: Any) -> Self:
+        """A scholar from each component's kind, name and options."""
+        made = [(kind, registry.find(kind, name)(**options)) for kind, name, options in parts]
+        single, addons = dict(made), [component for kind, component in made if kind == "addon"]
+        return cls(single.get("generator"), single["solver"], addons, encoder=single["encoder"], **settings)
+
     def learn(self, x: Any, y: Any, monitor: Monitor | None = None) -> None:
         """Learn a task from inputs and their labels. If that fails, the scholar is as before."""
         labels, classes = index_labels(y, len(x))
         before = self._copy(share_encoder=self.spec is not None)
         try:
             syllabus = self.syllabus.with_task(labels, classes.bincount().tolist())
-            self.prepare(x)
+            self.prepare(x, y)
             self.check(syllabus)
             teacher = self._copy().freeze() if self.syllabus.tasks else None
             self.syllabus = syllabus
@@ -150,28 +159,26 @@ class Scholar:
         for part in self.parts.values():
             part.to(self.device).eval()
 
-    def prepare(self, x: Any) -> None:
-        """On the first task's inputs, build the networks and fit the encoder."""
+    def prepare(self, x: Any, y: Any, monitor: Monitor | None = None) -> None:
+        """On the first task, build the networks and fit the encoder."""
         if self.spec is None:
             spec = describe(x, self.encoder.image_shape)
             self.build(spec)
-            with seeded(self.seed, "encoder"), torch.no_grad():
-                self.encoder.fit(conform(x, spec, any_size=self.encoder.image_shape is not None))
+            inputs = conform(x, spec, any_size=self.encoder.image_shape is not None)
+            with seeded(self.seed, "encoder"):
+                self.encoder.learn(inputs, index_labels(y, len(x))[1], self.seed, monitor or Monitor())
             copy_from_first_rank(self.encoder.state_dict().values())
 
-    @torch.no_grad()
-    def encode(self, x: Any) -> Encoded:
-        """Inputs as the generator and the solver see them."""
+    def encode(self, x: Any, cache: bool = False) -> Encoded:
+        """Inputs as the generator and the solver see them. `cache` keeps an encoder's features on disk."""
         if isinstance(x, Encoded):
             return x
         assert self.spec is not None
         inputs = conform(x, self.spec, any_size=self.encoder.image_shape is not None)
         if self.encoded_spec.pixels and self.encoder.invertible:
             return Encoded(inputs if isinstance(inputs, Tensor) else torch.cat(list(in_batches(inputs, 256))))
-        encoded = torch.empty(len(inputs), *self.encoded_spec.shape)
-        for target, part in zip(encoded.split(32), in_batches(inputs, 32), strict=True):
-            target.copy_(self.encoder(as_float(part.to(self.device))))
-        return Encoded(encoded)
+        cache = cache and not self.encoder.invertible
+        return Encoded(encode(self.encoder, inputs, self.encoded_spec, self.device, cache))
 
     def run_solver(self, x: Tensor, tasks: Tensor, step: int | None = None) -> Output:
         """Features and raw logits of encoded float rows, through the add-ons' gates."""

@@ -117,7 +117,7 @@ def _finish(axes: Axes, x_title: str, y_title: str, handles: Sequence[Any], name
     axes.grid(axis="y", color="#e6e6e6")
     axes.set_axisbelow(True)
     if 1 < len(names) <= MOST_LABELS:
-        columns = max(1, min(4, 50 // (4 + max(map(len, names)))))
+        columns = max(1, min(4, 60 // (4 + max(map(len, names)))))
         axes.figure.legend(handles, [_short(name, 60) for name in names], loc="outside upper center", ncols=columns)
 
 

@@ -121,7 +121,7 @@ def add_quality_figures(section: Section, groups: Mapping[str, Sequence[Json]]) 
         if series:
             real = {age: [scores[name]] for age, scores in floor.items() if name in scores}
             guides = {"real rows": real} if real else {}
-            text = f"{TITLES[name]} against class age, as the mean over classes of that age."
+            text = f"{title} against class age, as the mean over classes of that age."
             section.figure(f"{name}-by-age", text, curves(series, "Class age (tasks)", title, guides))
     points = {
         label: [

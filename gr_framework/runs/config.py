@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import yaml
 from pydantic import NonNegativeInt, PositiveFloat
@@ -30,6 +30,14 @@ class RunOptions(StreamOptions):
     cache: bool | None = None
     show_real: bool | None = None
     snapshot_seconds: PositiveFloat = 60.0
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        """The settings that are in no section."""
+        top = {"parent" if key == "from" else key: value for key, value in settings.items() if "." not in key}
+        if nested := top.keys() & {"replay", "wandb"}:
+            raise ScholarError(f"'{min(nested)}' is a section; set its options as {min(nested)}.OPTION")
+        return cls.parse(top)
 
     @property
     def public_data(self) -> bool:
@@ -71,31 +79,14 @@ class Config:
         return yaml.safe_dump(self.to_dict(), sort_keys=False, allow_unicode=True)
 
     def make_scholar(self) -> Scholar:
-        made = [
-            (kind, registry.find(kind, name)(**dict(self.sections[registry.section_of(name)])))
-            for kind, name in self.run.components
-        ]
-        single, addons = dict(made), [component for kind, component in made if kind == "addon"]
-        return Scholar(
-            single.get("generator"),
-            single["solver"],
-            addons,
-            replay=self.replay,
-            encoder=single["encoder"],
-            scenario=self.run.scenario,
-            seed=self.run.seed,
-            device=self.run.device,
-        )
+        run = self.run
+        parts = [(kind, name, dict(self.sections[registry.section_of(name)])) for kind, name in run.components]
+        return Scholar.assemble(parts, replay=self.replay, scenario=run.scenario, seed=run.seed, device=run.device)
 
 
 def resolve(layers: Sequence[Settings], strict: bool = True) -> Config:
     """Later layers win. With `strict`, the last may not set options of a component that is not in use."""
-    top = {
-        "parent" if key == "from" else key: value for layer in layers for key, value in layer.items() if "." not in key
-    }
-    if nested := top.keys() & {"replay", "wandb"}:
-        raise ScholarError(f"'{min(nested)}' is a section; set its options as {min(nested)}.OPTION")
-    run = RunOptions.parse(top)
+    run = RunOptions.from_settings({key: value for layer in layers for key, value in layer.items()})
     classes: dict[str, Any] = {"replay": Replay, "wandb": Wandb}
     aliases: dict[str, str] = {}
     for kind, name in run.components:

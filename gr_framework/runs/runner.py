@@ -16,7 +16,7 @@ from gr_framework.reports.run import write_run_report
 from gr_framework.reports.summary import show_results
 from gr_framework.runs.evaluation import estimate_old_accuracy, summarise
 from gr_framework.runs.folder import RunFolder, default_folder
-from gr_framework.runs.recorder import Recorder
+from gr_framework.runs.recorder import Progress, Recorder
 from gr_framework.runs.review import review
 from gr_framework.runs.settings import flatten
 from gr_framework.runs.setup import encode_stream, set_up, starting_scholar
@@ -72,7 +72,8 @@ def _ready_scholar(folder: RunFolder) -> Scholar:
         scholar = Scholar.load(folder.path, last, device=run.device, trust_code=plug_ins <= named)
     else:
         scholar = starting_scholar(setup.config)
-        scholar.prepare(stream.train(0).x)
+        first = stream.train(0)
+        scholar.prepare(first.x, first.y, Progress("encoder's "))
     syllabus = scholar.syllabus
     for task in range(len(folder.history), len(stream)):
         syllabus = syllabus.with_task(stream.labels(task), [1] * len(stream.groups[task]))

@@ -15,10 +15,7 @@ def saved_options(run: Path) -> RunOptions | None:
     """None for a scholar that was saved from Python, with no run around it."""
     if not (run / "config.yaml").exists():
         return None
-    settings = read_config(run / "config.yaml")
-    return RunOptions.parse(
-        {"parent" if key == "from" else key: value for key, value in settings.items() if "." not in key}
-    )
+    return RunOptions.from_settings(read_config(run / "config.yaml"))
 
 
 def saved_logging(run: Path) -> Wandb:

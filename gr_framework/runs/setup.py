@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from gr_framework import registry
-from gr_framework.data.cache import cached, content_key
+from gr_framework.data.cache import content_key
 from gr_framework.data.dataset import Dataset
 from gr_framework.data.images import SMALL_SIDE, ImageFiles
-from gr_framework.data.inputs import Encoded, shape_of
+from gr_framework.data.inputs import shape_of
 from gr_framework.data.sources import BUILT_IN, read_dataset
 from gr_framework.data.stream import Stream, make_stream
 from gr_framework.errors import ScholarError
@@ -96,16 +96,7 @@ def encode_stream(stream: Stream, scholar: Scholar, cache: bool | None) -> Strea
     """Read and encode all the data now, so that a broken file is named before any training."""
     if stream.options.stream == "permuted" and not (scholar.encoded_spec.pixels and scholar.encoder.invertible):
         raise ScholarError("a permuted stream shuffles pixels, so it needs images and --encoder none")
-
-    def encode(x: Any) -> Encoded:
-        files = isinstance(x, ImageFiles)
-        if scholar.encoder.invertible or not (not files if cache is None else cache):
-            return scholar.encode(x)
-        content = (path.read_bytes() for path in x.paths) if files else [x]
-        encoder = [type(scholar.encoder).__name__, scholar.encoder.config, *scholar.encoder.state_dict().values()]
-        return Encoded(cached(content_key([content_key(content), *encoder]), lambda: scholar.encode(x).values))
-
-    return stream.encoded(encode)
+    return stream.encoded(lambda x: scholar.encode(x, not isinstance(x, ImageFiles) if cache is None else cache))
 
 
 def _choose_preset(source: str, dataset: Dataset, stream: str, given: Settings) -> tuple[str, str]:

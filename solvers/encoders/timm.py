@@ -16,6 +16,7 @@ class Timm(Encoder):
         # A plain name: timm would also take a hub address or a folder, which a checkpoint must not name.
         model: str = Field("vit_small_patch14_dinov2.lvd142m", pattern=r"^[\w.]+$")
         size: int = Field(112, ge=16, le=1024)
+        patch_mean: bool = False  # a vision transformer's mean patch token, beside its own features
 
     config: Config
     mean: Tensor
@@ -29,6 +30,8 @@ class Timm(Encoder):
         if not spec.pixels:
             raise ScholarError("the timm encoder needs images with values in 0..1 or 0..255; use --encoder none")
         self.network = self._create(pretrained=False)
+        if self.config.patch_mean and not hasattr(self.network, "num_prefix_tokens"):
+            raise ScholarError(f"timm.patch_mean needs a vision transformer, and {self.config.model} is not one")
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(self.network.pretrained_cfg[name]).view(3, 1, 1))
         try:
@@ -42,8 +45,11 @@ class Timm(Encoder):
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[1:] != self.image_shape:
             x = F.interpolate(x, self.image_shape[1:], mode="bicubic", antialias=True).clamp(0, 1)
-        features = self.network((x - self.mean) / self.std)
-        return F.layer_norm(features, features.shape[1:])  # one scale, whatever the model
+        tokens = self.network.forward_features((x - self.mean) / self.std)
+        parts = [self.network.forward_head(tokens)]
+        if self.config.patch_mean:
+            parts.append(tokens[:, self.network.num_prefix_tokens :].mean(1))
+        return torch.cat([F.layer_norm(part, part.shape[1:]) for part in parts], 1)  # one scale, whatever the model
 
     def _create(self, pretrained: bool) -> Any:
         import timm

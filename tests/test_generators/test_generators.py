@@ -9,7 +9,7 @@ import torch
 from support import GENERATORS, QUICK, SCRIPT, Spy, digits, make, results, taught, tiny_scholar
 
 from generators.gan import gradient_penalty
-from generators.mixture import Mixture
+from generators.mixture import Mixture, posterior_mean
 from generators.vae import VAE, BernoulliError
 from gr_framework import DataSpec, Replay, ScholarError, check_generator
 from gr_framework.learning.tones import Tones
@@ -197,3 +197,24 @@ def test_the_vaes_pixel_error_is_binary_cross_entropy():
     theirs = torch.nn.functional.binary_cross_entropy_with_logits(logits, x, reduction="none").sum(1)
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(error @ x[:, 0], logits) for error in (ours, theirs)))
+
+
+def test_the_posterior_mean_weighs_prior_and_rows_by_their_precisions():
+    within, between = torch.tensor([2.0, 8.0]), torch.tensor([1.0, 0.5])
+    mean, centre = torch.tensor([3.0, -3.0]), torch.tensor([1.0, 1.0])
+    expected = (4 * mean / within + centre / between) / (4 / within + 1 / between)
+    torch.testing.assert_close(posterior_mean(mean, 4, within.diag(), centre, between.diag()), expected)
+
+
+def test_borrowing_brings_a_few_shot_mean_nearer_the_truth():
+    torch.manual_seed(0)
+    means = torch.cat([3 * torch.randn(9, 2), torch.zeros(9, 38)], dim=1)
+    y = torch.arange(8).repeat(100)
+    x, few = means[y] + torch.randn(800, 40), means[8] + torch.randn(3, 40)
+    errors = []
+    for borrow in (False, True):
+        scholar = tiny_scholar(make("generator", "mixture", clusters=1, rank=0, shared=1, borrow=borrow))
+        scholar.learn(x, y)
+        scholar.learn(few, [8] * 3)
+        errors.append((scholar.sample(2000, label=8).mean(0) - means[8]).norm())
+    assert errors[1] < errors[0] / 2

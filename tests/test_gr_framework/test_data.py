@@ -157,7 +157,7 @@ def test_one_colour_image_is_not_taken_for_several_grey_ones(image):
 @pytest.mark.parametrize("x", [COLOUR % 2, COLOUR // 16, np.uint16(COLOUR) * 16, np.uint16(COLOUR)])
 def test_dim_images_are_standardised_and_not_learned_as_black(x):
     scholar = tiny_scholar()
-    scholar.prepare(x)
+    scholar.prepare(x, np.zeros(len(x), int))
     assert scholar.encode(x[::-1]).values.std() == pytest.approx(1, abs=0.1)
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-import timm
 from PIL import Image
 from support import digits, results, same_scholar, taught, tiny_scholar, write_folders
 
@@ -24,19 +23,6 @@ ENCODED = "--encoder=timm", "--timm.model=test_resnet", "--timm.size=32", "--sol
 
 def files(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
-@pytest.fixture
-def hub(monkeypatch):
-    """timm's real models with random weights, in place of a download. Counts the downloads."""
-    create, downloads = timm.create_model, []
-
-    def offline(name, pretrained, **options):
-        downloads.extend([name] * pretrained)
-        return create(name, pretrained=False, **options)
-
-    monkeypatch.setattr(timm, "create_model", offline)
-    return downloads
 
 
 def test_a_then_b_in_a_new_process_equals_both_in_one(scholar, no_report):

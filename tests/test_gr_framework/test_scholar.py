@@ -132,7 +132,7 @@ def test_vectors_are_sampled_in_the_users_units():
 
 
 @pytest.mark.parametrize("options", [{"optimiser": "sgd", "lr": 0.05, "schedule": "steps"}, {"mixed_precision": True}])
-@pytest.mark.parametrize("solver", ["cnn", "resnet"])
+@pytest.mark.parametrize("solver", ["cnn", "resnet", "quick-resnet"])
 def test_other_training_settings_learn(solver, options):
     scholar = tiny_scholar(solver=make("solver", solver, **{"steps": 60, "lr": 1e-2} | options))
     assert accuracy_on(taught(scholar, (0, 1)), 0, 1) > 0.85

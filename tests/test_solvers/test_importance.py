@@ -46,7 +46,7 @@ def test_mas_of_a_linear_map(each):
     torch.testing.assert_close(importance(scholar)[0], 2 * logits.abs().T @ x / len(x))
 
 
-@pytest.mark.parametrize("solver", ["mlp", "cnn", "resnet"])
+@pytest.mark.parametrize("solver", ["mlp", "cnn", "resnet", "quick-resnet"])
 @pytest.mark.parametrize("addon", ["ewc", "mas"])
 def test_batched_importance_equals_one_row_at_a_time(addon, solver):
     scholar = taught(tiny_scholar(None, [addon], solver), (0, 1, 2), each=3)

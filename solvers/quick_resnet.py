@@ -1,0 +1,63 @@
+"""A shallow residual network that learns photographs in a few passes."""
+
+import math
+from functools import reduce
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gr_framework import DataSpec, ScholarError, Solver
+from gr_framework.contracts.solver import Gate, ungated
+from gr_framework.options import Listed
+from solvers.resnet import normalised_convolution
+
+
+class Whitening(nn.Module):
+    """Standardised cosine transforms of 2x2 patches, which in photographs are nearly uncorrelated."""
+
+    basis: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        cosines = ((math.pi / n * torch.arange(n)[:, None] * (torch.arange(n) + 0.5)).cos() for n in (channels, 2, 2))
+        basis = F.normalize(reduce(torch.kron, cosines), dim=1)
+        self.register_buffer("basis", basis.view(-1, channels, 2, 2), persistent=False)
+        self.standardise = nn.BatchNorm2d(len(basis), eps=5e-4, affine=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.standardise(F.conv2d(x, self.basis, stride=2))
+
+
+class Stage(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        convolution, normalisation = normalised_convolution(inputs, outputs, 3, 1)
+        self.narrow = nn.Sequential(convolution, nn.MaxPool2d(2, ceil_mode=True), normalisation)
+        self.branch = normalised_convolution(outputs, outputs, 3, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.narrow(x).relu_()
+        return x + self.branch(x).relu_()
+
+
+class QuickResNet(Solver):
+    """Whitened patches, then max-pooled residual stages: the most accuracy for a CPU's time."""
+
+    class Config(Solver.Config):
+        channels: Listed[PositiveInt] = Field((64, 128), min_length=1)
+
+    config: Config
+    widths = ("channels",)
+
+    def build(self, spec: DataSpec) -> int:
+        if len(spec.shape) != 3 or min(spec.shape[1:]) < 2:
+            raise ScholarError("the quick-resnet solver needs images of at least 2 px; use --solver mlp")
+        channels = self.config.channels
+        self.body = nn.Sequential(Whitening(spec.shape[0]), *map(Stage, (4 * spec.shape[0], *channels), channels))
+        self.to(memory_format=torch.channels_last)
+        return channels[-1]
+
+    def features(self, x: Tensor, gate: Gate = ungated) -> Tensor:
+        return self.body(x).mean((2, 3))

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import TINY, accuracy_on, digits, make, same_state, taught, tiny_scholar
+
+from gr_framework import DataSpec, Scholar, ScholarError
+from gr_framework.learning import encoding
+from solvers.quick_resnet import Whitening
+
+
+@pytest.mark.parametrize("name", ["patches", "trained"])
+def test_an_encoder_is_fitted_on_the_first_task_and_then_frozen(name, tmp_path):
+    solver = make("solver", "mlp", steps=150, lr=1e-2)
+    scholar = taught(tiny_scholar("mixture", solver=solver, encoder=make("encoder", name)), (0, 1, 2))
+    scholar.save(tmp_path)
+    taught(scholar, (3, 4))
+    first, x = Scholar.load(tmp_path), digits(5)[0]
+    assert same_state(first.encoder, scholar.encoder)
+    assert torch.equal(first.encode(x).values, scholar.encode(x).values)
+    assert accuracy_on(scholar, 0, 1, 2, 3, 4) > 0.7
+
+
+@pytest.mark.parametrize("name", ["patches", "trained"])
+def test_with_flip_an_image_and_its_mirror_get_the_same_features(name):
+    scholar, x = taught(tiny_scholar(encoder=make("encoder", name, flip=True)), (2, 3)), digits(4)[0]
+    torch.testing.assert_close(scholar.encode(x).values, scholar.encode(x[..., ::-1]).values)
+
+
+def test_the_trained_encoder_is_the_solver_that_the_first_task_gives():
+    encoded = taught(tiny_scholar(encoder=make("encoder", "trained"), seed=3), (0, 1))
+    direct = taught(tiny_scholar(solver=make("solver", "quick-resnet", **TINY["trained"]), seed=3), (0, 1))
+    assert same_state(encoded.encoder.body, direct.solver.body)
+
+
+@given(st.sampled_from([1, 3]), st.integers(3, 9), st.integers(3, 9), st.integers(1, 4), st.booleans())
+def test_patch_features_are_finite_for_any_shape_and_for_blank_images(channels, height, width, rows, blank):
+    x = torch.ones(rows, channels, height, width) if blank else torch.rand(rows, channels, height, width)
+    encoder = make("encoder", "patches")
+    spec = encoder.build(DataSpec((channels, height, width), pixels=True))
+    encoder.fit(x)
+    features = encoder(torch.rand_like(x))
+    assert features.shape == (rows, *spec.shape)
+    assert features.isfinite().all()
+
+
+@pytest.mark.parametrize("name", ["patches", "trained"])
+def test_vectors_are_refused(name):
+    with pytest.raises(ScholarError, match="needs images"):
+        tiny_scholar(encoder=make("encoder", name)).learn(np.eye(4), [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_the_whitening_basis_is_orthonormal(channels):
+    basis = Whitening(channels).basis.flatten(1)
+    torch.testing.assert_close(basis @ basis.T, torch.eye(4 * channels))
+
+
+def test_an_interrupted_encoding_goes_on_from_its_cached_blocks(monkeypatch):
+    monkeypatch.setattr(encoding, "BLOCK", 16)
+    scholar, x = taught(tiny_scholar(encoder=make("encoder", "patches")), (0, 1)), digits(7, 8)[0]
+    expected, seen = scholar.encode(x).values, []
+    scholar.encode(x[:32], cache=True)
+    scholar.encoder.register_forward_hook(lambda _, inputs, output: seen.append(len(output)))
+    assert torch.equal(scholar.encode(x, cache=True).values, expected)
+    assert sum(seen) == len(x) - 32
