@@ -95,11 +95,8 @@ class Mixture(Generator):
         if not self.spec.pixels:  # on pixels, white noise would only give samples away
             x += own * self.residuals[chosen, None] * torch.randn_like(x)
         if config.shared:
-            x.addmm_(
-                torch.randn_like(x),
-                self.pooled.T,
-                alpha=config.temperature * float(config.shared / self.sizes.sum()) ** 0.5,
-            )
+            scale = config.temperature * (config.shared / self.sizes.sum()).sqrt()
+            x.addmm_(torch.randn_like(x).mul_(scale), self.pooled.T)
         return x.view(n, *self.spec.shape)
 
     @cached_property

@@ -91,7 +91,7 @@ def generated_feed(
     size = min(pool or per_step * steps, per_step * steps)
 
     def fill() -> tuple[Rows, Tensor]:
-        conditions = spread(mass, size).to(device)
+        conditions = spread(mass, size).to(device, non_blocking=True)
         return label(Rows(draw(conditions), conditions)), torch.ones(size)
 
     return _feed(fill, per_step, steps, key)
@@ -102,7 +102,7 @@ def _feed(fill: Callable[[], tuple[Rows, Tensor]], per_step: int, steps: int, ke
     def block(number: int) -> tuple[Rows, Tensor]:
         with seeded(*key, number, rank()):
             rows, weights = fill()
-            return rows, spread(weights, steps * per_step).view(steps, per_step).to(rows.x.device)
+            return rows, spread(weights, steps * per_step).view(steps, per_step).to(rows.x.device, non_blocking=True)
 
     def feed(step: int) -> Rows:
         rows, order = block(step // steps)

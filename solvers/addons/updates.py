@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-import torch
 from torch import Tensor
 
 from gr_framework import Lesson, Solver
@@ -15,7 +14,7 @@ def held_back(holds: Iterable[tuple[Tensor, Tensor | float]]) -> Iterator[None]:
     saved = [(tensor.detach(), tensor.detach().clone(), share) for tensor, share in holds]
     yield
     for tensor, before, share in saved:
-        tensor.lerp_(before, torch.as_tensor(share, device=tensor.device))
+        tensor.lerp_(before, share)
 
 
 def shared_parameters(solver: Solver) -> list[Tensor]:
