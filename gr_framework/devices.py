@@ -1,8 +1,9 @@
-"""Where a run computes: one device, or one per process under torchrun."""
+"""Where a run computes: one device, or one per process under torchrun, and at what precision."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -22,6 +23,33 @@ def choose_device(name: str) -> torch.device:
     if device.type == "cuda":
         torch.cuda.set_device(device.index or 0)
     return device
+
+
+# Older releases of torch do not say, and get the plain paths.
+_CPU: Mapping[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+
+
+@contextmanager
+def full_width_products() -> Iterator[None]:
+    """Twice the speed of matrix products on AMD's AVX-512 processors, where MKL uses only AVX2.
+
+    Allowing bfloat16 sends them to oneDNN, which without AMX still computes in float32.
+    """
+    if not _CPU.get("avx512_bf16") or "AMD" not in _CPU["cpu_name"] or _CPU["amx_tile"]:
+        yield
+        return
+    products: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, products.fp32_precision = products.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        products.fp32_precision = before
+
+
+def mixed_precision(device: torch.device, wanted: bool) -> torch.autocast:
+    """bfloat16, unless the device would have to emulate it, which is far slower than float32."""
+    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else _CPU.get("avx512_bf16", False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and native)
 
 
 def rank() -> int:

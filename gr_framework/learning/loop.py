@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-from gr_framework.devices import average_across_ranks, copy_from_first_rank, rank
+from gr_framework.devices import average_across_ranks, copy_from_first_rank, full_width_products, mixed_precision, rank
 from gr_framework.errors import ScholarError
 from gr_framework.learning.monitor import Monitor
 from gr_framework.options import Training
@@ -34,6 +34,7 @@ class Objective:
     frozen_statistics: bool = False
 
 
+@full_width_products()
 def optimise(
     phase: str, task: int, seed: int, settings: Training, objectives: Sequence[Objective], monitor: Monitor
 ) -> None:
@@ -99,7 +100,7 @@ class _Learner:
     def step(self, step: int) -> Terms:
         objective, settings = self.objective, self.settings
         for index in range(step * objective.repeats, (step + 1) * objective.repeats):
-            with torch.autocast(self.parameters[0].device.type, torch.bfloat16, enabled=settings.mixed_precision):
+            with mixed_precision(self.parameters[0].device, settings.mixed_precision):
                 terms = objective.losses(index)
             gradients = torch.autograd.grad(list(terms.values()), self.parameters, materialize_grads=True)
             average_across_ranks(gradients)

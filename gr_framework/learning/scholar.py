@@ -14,7 +14,7 @@ from gr_framework.contracts.generator import Generator
 from gr_framework.contracts.solver import Solver
 from gr_framework.data.inputs import DataSpec, Encoded, as_float, conform, describe, in_batches
 from gr_framework.data.labels import Label, index_labels
-from gr_framework.devices import choose_device, copy_from_first_rank
+from gr_framework.devices import choose_device, copy_from_first_rank, full_width_products
 from gr_framework.errors import ScholarError, unknown
 from gr_framework.learning import checkpoint
 from gr_framework.learning.encoding import encode
@@ -62,6 +62,7 @@ class Scholar:
         single, addons = dict(made), [component for kind, component in made if kind == "addon"]
         return cls(single.get("generator"), single["solver"], addons, encoder=single["encoder"], **settings)
 
+    @full_width_products()
     def learn(self, x: Any, y: Any, monitor: Monitor | None = None) -> None:
         """Learn a task from inputs and their labels. If that fails, the scholar is as before."""
         labels, classes = index_labels(y, len(x))
@@ -97,6 +98,7 @@ class Scholar:
     def predict(self, x: Any, task: int | None = None) -> list[Label]:
         return [self.classes[output] for output in self.predict_proba(x, task).argmax(1).tolist()]
 
+    @full_width_products()
     def sample(self, n: int, label: Label | None = None, seed: int = 0) -> Tensor:
         """`n` generated inputs, of one class or of all. Under an encoder they are its features."""
         self._require_tasks()
@@ -159,6 +161,7 @@ class Scholar:
         for part in self.parts.values():
             part.to(self.device).eval()
 
+    @full_width_products()
     def prepare(self, x: Any, y: Any, monitor: Monitor | None = None) -> None:
         """On the first task, build the networks and fit the encoder."""
         if self.spec is None:
@@ -169,6 +172,7 @@ class Scholar:
                 self.encoder.learn(inputs, index_labels(y, len(x))[1], self.seed, monitor or Monitor())
             copy_from_first_rank(self.encoder.state_dict().values())
 
+    @full_width_products()
     def encode(self, x: Any, cache: bool = False) -> Encoded:
         """Inputs as the generator and the solver see them. `cache` keeps an encoder's features on disk."""
         if isinstance(x, Encoded):
@@ -192,6 +196,7 @@ class Scholar:
         return Output(features, self.solver.head(features, self.syllabus.heads if step is None else None))
 
     @torch.no_grad()
+    @full_width_products()
     def infer(self, x: Tensor, tasks: Tensor) -> Output:
         """`run_solver` on any number of encoded rows, without gradients."""
         pieces = zip(x.split(256), tasks.split(256), strict=True)

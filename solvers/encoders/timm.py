@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from gr_framework import DataSpec, Encoder, ScholarError
 from gr_framework.data.inputs import Inputs
+from gr_framework.devices import mixed_precision
 
 
 class Timm(Encoder):
@@ -17,6 +18,7 @@ class Timm(Encoder):
         model: str = Field("vit_small_patch14_dinov2.lvd142m", pattern=r"^[\w.]+$")
         size: int = Field(112, ge=16, le=1024)
         patch_mean: bool = False  # a vision transformer's mean patch token, beside its own features
+        mixed_precision: bool = False
 
     config: Config
     mean: Tensor
@@ -45,7 +47,8 @@ class Timm(Encoder):
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[1:] != self.image_shape:
             x = F.interpolate(x, self.image_shape[1:], mode="bicubic", antialias=True).clamp(0, 1)
-        tokens = self.network.forward_features((x - self.mean) / self.std)
+        with mixed_precision(x.device, self.config.mixed_precision):
+            tokens = self.network.forward_features((x - self.mean) / self.std).float()
         parts = [self.network.forward_head(tokens)]
         if self.config.patch_mean:
             parts.append(tokens[:, self.network.num_prefix_tokens :].mean(1))
