@@ -3,5 +3,5 @@ preset: permuted-mnist
 scenario: task
 generator: none
 addons: hat
-hat: {sparsity: 2, embedding_rate: 5}
+hat: {sparsity: 1.5, embedding_rate: 5, renew: true}
 solver: {steps: 1876, lr: 4e-3, noise: 0, label_smoothing: 0}

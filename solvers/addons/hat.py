@@ -19,6 +19,7 @@ class HAT(Addon):
         sparsity: NonNegativeFloat = 0.75
         sharpness: float = Field(400.0, gt=1)
         embedding_rate: PositiveFloat = 1.0  # multiplies the learning rate for the masks
+        renew: bool = False  # each task starts from fresh free weights; the paper keeps them
 
     config: Config
     scenarios = ("task",)
@@ -40,6 +41,8 @@ class HAT(Addon):
         training = lesson.scholar.solver.config.for_task(lesson.task)
         self._epoch = max(10, min(training.steps, math.ceil(len(lesson.rows) / training.batch_size)))
         self._used = [(embedding[:-1] > 0).any(0).float() for embedding in self.parameters()]
+        if self.config.renew and lesson.task:
+            self._renew(lesson)
         # Shared statistics would drift under the finished tasks.
         return Plan(freeze_statistics=lesson.task > 0)
 
@@ -70,6 +73,14 @@ class HAT(Addon):
     def summary(self) -> dict[str, float]:
         used = torch.cat([(embedding > 0).any(0) for embedding in self.parameters()])
         return {"hat_capacity_used": float(used.float().mean())}
+
+    def _renew(self, lesson: Lesson) -> None:
+        """A unit that a task tried and dropped is often left dead, and no later task could take it up."""
+        with held_back(self._frozen(lesson)):
+            for site in lesson.scholar.solver.sites():
+                for layer in site.layers.modules():
+                    if isinstance(layer, nn.Linear | nn.Conv2d):
+                        layer.reset_parameters()
 
     def _sharpness(self, step: int) -> float:
         s_max = self.config.sharpness

@@ -9,11 +9,13 @@ from support import Spy, accuracy_on, digits, make, same_state, taught, tiny_sch
 from gr_framework import Replay
 
 
+@pytest.mark.parametrize("renew", [False, True])
 @pytest.mark.parametrize("solver", ["mlp", "cnn"])
-def test_hat_forgets_exactly_nothing_under_weight_decay(solver):
+def test_hat_forgets_exactly_nothing_under_weight_decay(solver, renew):
     wide = {"mlp": {"hidden": (48, 48)}, "cnn": {"channels": (12, 16), "hidden": 32}}[solver]
     solver = make("solver", solver, weight_decay=0.1, steps=80, lr=1e-2, **wide)
-    scholar, x = taught(tiny_scholar(None, ["hat"], solver, scenario="task"), (0, 1)), digits(0, 1, part="test")[0]
+    hat, x = make("addon", "hat", renew=renew), digits(0, 1, part="test")[0]
+    scholar = taught(tiny_scholar(None, [hat], solver, scenario="task"), (0, 1))
     rows, first = scholar.encode(x).values, torch.zeros(len(x), dtype=torch.long)
     before, used = scholar.infer(rows, first), scholar.addons[0].summary()["hat_capacity_used"]
     after = taught(scholar, (2, 3), (4, 5)).infer(rows, first)
@@ -21,6 +23,15 @@ def test_hat_forgets_exactly_nothing_under_weight_decay(solver):
     assert torch.equal(before.logits, after.logits[:, :2])
     assert 0 < used < scholar.addons[0].summary()["hat_capacity_used"] <= 1
     assert accuracy_on(scholar, 4, 5, task=3) > 0.85
+
+
+@pytest.mark.parametrize("renew", [False, True])
+def test_hat_takes_up_dead_units_only_if_it_renews_them(renew):
+    scholar = taught(tiny_scholar(None, [make("addon", "hat", renew=renew)], scenario="task"), (0, 1))
+    layer, free = scholar.solver.layers[0], next(scholar.addons[0].parameters())[0] <= 0
+    layer.bias.data[free] = -100
+    taught(scholar, (2, 3))
+    assert bool((layer.bias[free] > -1).all()) == renew
 
 
 def test_hat_at_full_capacity_stays_finite():
