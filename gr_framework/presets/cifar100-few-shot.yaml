@@ -5,13 +5,14 @@ shots: 5
 encoder: trained
 trained:
   channels: [64, 128, 256]
-  steps: 9000
+  steps: 16000
   lr: 6e-3
   batch_size: 64
   weight_decay: 0.1
   label_smoothing: 0.1
   shift: 3
   flip: true
+  mixed_precision: true
 generator: mixture
 mixture: {clusters: 1, rank: 0, shared: 1, borrow: true}
 solver: {name: mlp, steps: 1000, batch_size: 512, lr: 1e-2}

@@ -3,4 +3,7 @@ preset: photos
 data: cifar100
 tasks: 10
 order_seed: 1993
-timm.patch_mean: true
+timm: {size: 140, patch_mean: true, mixed_precision: true}
+mixture.temperature: 1.15
+solver.steps: 800
+solver.lr: 2e-3

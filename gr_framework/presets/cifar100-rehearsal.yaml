@@ -6,7 +6,7 @@ generator: none
 addons: rehearsal
 solver: quick-resnet
 quick-resnet: {channels: [48, 96, 192]}
-solver.steps: 1000
+solver.steps: 2500
 solver.batch_size: 64
 solver.first_lr: 8e-3
 solver.lr: 5e-3
@@ -14,4 +14,5 @@ solver.weight_decay: 0.1
 solver.label_smoothing: 0.1
 solver.shift: 2
 solver.flip: true
+solver.mixed_precision: true
 replay: {share: 0.35}

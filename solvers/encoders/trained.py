@@ -18,17 +18,26 @@ class Trained(Encoder):
 
     def build(self, spec: DataSpec) -> DataSpec:
         network = QuickResNet(**dict(self.config))
-        size = network.build(spec)
+        network.build(spec)
         self.body = network.body
-        return DataSpec((size,), pixels=False)
+        return DataSpec((sum(self.config.channels),), pixels=False)
 
     def learn(self, x: Inputs, classes: Tensor, seed: int, monitor: Monitor) -> None:
         network, device = QuickResNet(**dict(self.config)), next(self.parameters()).device
         scholar = Scholar(None, network, seed=seed, device=str(device))
         scholar.learn(x, classes, monitor)
-        self.body = scholar.solver.get_submodule("body")
+        self.body.load_state_dict(scholar.solver.get_submodule("body").state_dict())
 
     def forward(self, x: Tensor) -> Tensor:
         views = (x, x.flip(3)) if self.config.flip else (x,)
-        features = torch.stack([self.body(view).mean((2, 3)) for view in views]).mean(0)
+        features = torch.stack([self._pooled(view) for view in views]).mean(0)
         return F.layer_norm(features, features.shape[1:])
+
+    def _pooled(self, x: Tensor) -> Tensor:
+        """The mean of every stage: the early ones are less tied to the first task's classes."""
+        whitening, *stages = self.body
+        x, means = whitening(x), []
+        for stage in stages:
+            x = stage(x)
+            means.append(x.mean((2, 3)))
+        return torch.cat(means, dim=1)
