@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from generators.clusters import k_means
 from gr_framework import DataSpec, Generator, Lesson, ScholarError
 from gr_framework.data.inputs import as_float
-from gr_framework.options import Fraction
+from gr_framework.options import Fraction, NewSwitch
 
 MAX_SHARED_FEATURES = 8192
 NOVELTY = 0.15  # how far a new class may lie outside the span of earlier ones, in pooled covariances
@@ -41,7 +41,7 @@ class Mixture(Generator):
         rank: NonNegativeInt = 14
         rows_per_cluster: PositiveInt = 30  # small classes get fewer clusters
         shared: Fraction = 0.0  # the weight of a covariance pooled over all classes
-        borrow: bool = False  # draws the means of small classes towards the span of earlier ones
+        borrow: NewSwitch = False  # draws the means of small classes towards the span of earlier ones
         temperature: PositiveFloat = 1.0
 
         @model_validator(mode="after")
@@ -96,6 +96,8 @@ class Mixture(Generator):
             x += own * self.residuals[chosen, None] * torch.randn_like(x)
         if config.shared:
             scale = config.temperature * (config.shared / self.sizes.sum()).sqrt()
+            if config.borrow:  # a mean of n rows is itself uncertain, by 1/n of the covariance
+                scale = scale * (1 + 1 / self.sizes[chosen, None]).sqrt()
             x.addmm_(torch.randn_like(x).mul_(scale), self.pooled.T)
         return x.view(n, *self.spec.shape)
 

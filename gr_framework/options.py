@@ -35,6 +35,8 @@ Listed = Annotated[tuple[T, ...], BeforeValidator(split_commas)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 BelowOne = Annotated[float, Field(ge=0, lt=1)]
 Ratio = Fraction | Literal["tasks", "classes"]
+# A switch added to a released component. While it is off, it leaves the names of run folders as they were.
+NewSwitch = Annotated[bool, "new switch"]
 Scenario = Literal["class", "domain", "task"]
 
 
@@ -49,6 +51,11 @@ class Options(BaseModel):
         optional = NoneType in get_args(cls.model_fields[str(info.field_name)].annotation)
         spelled_none = isinstance(value, str) and value.lower() in ("none", "null", "~", "")
         return None if optional and spelled_none else value
+
+    @property
+    def new_switches_off(self) -> list[str]:
+        fields = type(self).model_fields
+        return [name for name, value in self if value is False and "new switch" in fields[name].metadata]
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], section: str = "") -> Self:

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from gr_framework.data.cache import content_key
 from gr_framework.errors import ScholarError
 from gr_framework.registry import section_of
 from gr_framework.runs.config import Config
-from gr_framework.runs.folder import identity
+from gr_framework.runs.folder import identity_key
 from gr_framework.runs.settings import Settings, normal_key
 from gr_framework.runs.setup import set_up
 
@@ -67,7 +66,7 @@ class Design:
         varied = {key: value for key, value in varied.items() if _applies(key, config)}
         method = "+".join(section_of(part) for part in (config.run.generator, *config.run.addons) if part)
         details = [f"{key}={value}" for key, value in varied.items() if key not in ("generator", "addons")]
-        key = content_key([{key: value for key, value in identity(setup).items() if key != "seed"}])
+        key = identity_key(setup, without=["seed"])
         return Arm(", ".join([name or method or "none", *details]), role, varied, config, key)
 
     def _axes(self, grid: Sequence[str]) -> dict[str, list[str]]:

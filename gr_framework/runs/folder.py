@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -33,11 +33,18 @@ def identity(setup: Setup) -> dict[str, Any]:
     return kept | {"data or parent": setup.fingerprint}
 
 
+def identity_key(setup: Setup, without: Sequence[str] = ()) -> str:
+    """`identity` as a hash, for the name of a folder."""
+    sections = setup.config.sections.items()
+    off = flatten({section: dict.fromkeys(options.new_switches_off) for section, options in sections})
+    return content_key([{key: value for key, value in identity(setup).items() if key not in (*without, *off)}])
+
+
 def default_folder(setup: Setup) -> Path:
     """Named by its configuration, so that the same command finds it again."""
     run = setup.config.run
     method = "-".join(section_of(name) for name in (run.generator or "none", *run.addons))
-    return Path("runs", f"{Path(run.data).stem}-{method}-{content_key([identity(setup)])[:8]}")
+    return Path("runs", f"{Path(run.data).stem}-{method}-{identity_key(setup)[:8]}")
 
 
 class RunFolder:

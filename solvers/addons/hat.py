@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from gr_framework import Addon, GrowingEmbedding, Lesson, Plan, Scholar, ScholarError, Step
+from gr_framework.options import NewSwitch
 from solvers.addons.updates import held_back, old_head
 
 
@@ -19,7 +20,7 @@ class HAT(Addon):
         sparsity: NonNegativeFloat = 0.75
         sharpness: float = Field(400.0, gt=1)
         embedding_rate: PositiveFloat = 1.0  # multiplies the learning rate for the masks
-        renew: bool = False  # each task starts from fresh free weights; the paper keeps them
+        renew: NewSwitch = False  # each task starts from fresh free weights; the paper keeps them
 
     config: Config
     scenarios = ("task",)

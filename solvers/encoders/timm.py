@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from gr_framework import DataSpec, Encoder, ScholarError
 from gr_framework.data.inputs import Inputs
 from gr_framework.devices import mixed_precision
+from gr_framework.options import NewSwitch
 
 
 class Timm(Encoder):
@@ -17,8 +18,8 @@ class Timm(Encoder):
         # A plain name: timm would also take a hub address or a folder, which a checkpoint must not name.
         model: str = Field("vit_small_patch14_dinov2.lvd142m", pattern=r"^[\w.]+$")
         size: int = Field(112, ge=16, le=1024)
-        patch_mean: bool = False  # a vision transformer's mean patch token, beside its own features
-        mixed_precision: bool = False
+        patch_mean: NewSwitch = False  # a vision transformer's mean patch token, beside its own features
+        mixed_precision: NewSwitch = False
 
     config: Config
     mean: Tensor

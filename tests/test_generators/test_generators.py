@@ -218,3 +218,12 @@ def test_borrowing_brings_a_few_shot_mean_nearer_the_truth():
         scholar.learn(few, [8] * 3)
         errors.append((scholar.sample(2000, label=8).mean(0) - means[8]).norm())
     assert errors[1] < errors[0] / 2
+
+
+def test_borrowing_widens_a_class_of_n_rows_by_one_over_n():
+    torch.manual_seed(0)
+    scholar = tiny_scholar(make("generator", "mixture", clusters=1, rank=0, shared=1, borrow=True))
+    scholar.learn(torch.randn(400, 20), torch.arange(2).repeat(200))
+    scholar.learn(torch.randn(4, 20), [2] * 4)
+    large, small = (scholar.sample(4000, label=label).var(0).mean() for label in (0, 2))
+    assert small / large == pytest.approx((1 + 1 / 4) / (1 + 1 / 200), rel=0.03)

@@ -8,6 +8,8 @@ import pytest
 from support import results
 
 from gr_framework import Scholar
+from gr_framework.runs.folder import default_folder
+from gr_framework.runs.setup import set_up
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
 with np.load(STORED / "noise.npz") as file:
@@ -31,3 +33,20 @@ def test_a_stored_run_is_reported_and_continued(scholar, no_report):
     np.savez("more.npz", x_train=X[Y == 0], y_train=Y[Y == 0] + 4)
     scholar("train", "--from=run", "--data=more.npz", "--out=next")
     assert results("next")["classes"] == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"),
+    [
+        ({"generator": "mixture"}, "digits-mixture-4dd297b5"),
+        ({"generator": "none", "addons": "hat", "scenario": "task"}, "digits-none-hat-8718f32e"),
+        ({"encoder": "timm"}, "digits-vae-c0f7a46f"),
+    ],
+)
+def test_the_same_command_finds_the_folder_that_a_release_named(flags, name):
+    assert default_folder(set_up(flags)).name == name
+
+
+def test_a_new_switch_that_is_on_names_another_folder():
+    flags = {"generator": "none", "addons": "hat", "scenario": "task"}
+    assert default_folder(set_up(flags | {"hat.renew": True})) != default_folder(set_up(flags))
