@@ -20,7 +20,7 @@ GPU_BATCH = 256
 def encode(encoder: Encoder, inputs: Inputs, output: DataSpec, device: torch.device, cache: bool) -> Tensor:
     def compute(block: Inputs) -> Tensor:
         batches = in_batches(block, GPU_BATCH if device.type == "cuda" else BATCH)
-        return torch.cat([encoder(as_float(batch.to(device))) for batch in batches]).cpu()
+        return torch.cat([encoder(as_float(batch.to(device))) for batch in batches]).float().cpu()
 
     identity = cache and content_key([type(encoder).__name__, encoder.config, *encoder.state_dict().values()])
     encoded = torch.empty(len(inputs), *output.shape)

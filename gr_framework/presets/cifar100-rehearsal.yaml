@@ -5,7 +5,7 @@ order_seed: 1993
 generator: none
 addons: rehearsal
 solver: quick-resnet
-quick-resnet: {channels: [48, 96, 192]}
+quick-resnet: {channels: [64, 128, 256]}
 solver.steps: 2500
 solver.batch_size: 64
 solver.first_lr: 8e-3

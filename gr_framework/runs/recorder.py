@@ -18,6 +18,8 @@ class Progress(Monitor):
         self.bar: tqdm | None = None
 
     def on_losses(self, phase: str, step: int, steps: int, losses: Mapping[str, float]) -> None:
+        if not is_first_process():
+            return
         if self.bar is None:
             self.bar = tqdm(desc=self.prefix + phase, total=steps, initial=step, leave=False, disable=None)
         self.bar.set_postfix(losses, refresh=False)

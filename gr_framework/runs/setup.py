@@ -109,7 +109,7 @@ def _choose_preset(source: str, dataset: Dataset, stream: str, given: Settings) 
     small = max(shape[1:]) <= SMALL_SIDE
     if given.get("encoder", "none" if small and shape[0] == 1 else "timm") == "none":
         return "pixels", "small images are replayed as pixels"
-    return "photos", "colour or large images are replayed as features"
+    return "photos", "images are replayed as an encoder's features"
 
 
 def _inherited(parent: checkpoint.Manifest) -> Settings:
@@ -125,5 +125,6 @@ def _structure(scholar: Scholar, adjustable: set[str]) -> dict[str, Any]:
     structure: dict[str, Any] = {"scenario": scholar.scenario}
     for role, part in scholar.parts.items():
         structure[role] = type(part).__name__
-        structure |= {f"{role}.{key}": value for key, value in part.config if key not in adjustable}
+        free = () if role == "encoder" else adjustable  # a frozen encoder's options all shape its features
+        structure |= {f"{role}.{key}": value for key, value in part.config if key not in free}
     return structure

@@ -1,5 +1,6 @@
 """`scholar export`: an ONNX model that needs nothing of this package."""
 
+import copy
 import json
 import logging
 import warnings
@@ -42,6 +43,9 @@ def export(scholar: Scholar, path: Path, task: int | None) -> float:
         raise ScholarError("export needs ONNX; install gr-framework with its [onnx] extra")
     import onnxruntime
 
+    if getattr(scholar.encoder.config, "mixed_precision", False):  # onnxruntime has no bfloat16 kernels
+        scholar = copy.deepcopy(scholar)
+        scholar.encoder.config = scholar.encoder.config.model_copy(update={"mixed_precision": False})
     assert scholar.spec is not None
     shape, pixels = scholar.spec.shape, scholar.spec.pixels
     with seeded("export"):

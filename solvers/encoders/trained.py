@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gr_framework import DataSpec, Encoder, Scholar
+from gr_framework import DataSpec, Encoder, Scholar, ScholarError
 from gr_framework.data.inputs import Inputs
 from gr_framework.learning.monitor import Monitor
 from solvers.quick_resnet import QuickResNet
@@ -17,6 +17,8 @@ class Trained(Encoder):
     config: Config
 
     def build(self, spec: DataSpec) -> DataSpec:
+        if not spec.pixels:
+            raise ScholarError("the trained encoder needs images with values in 0..1 or 0..255; use --encoder none")
         network = QuickResNet(**dict(self.config))
         network.build(spec)
         self.body = network.body

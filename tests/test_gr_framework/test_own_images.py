@@ -96,12 +96,22 @@ def test_features_of_arrays_are_cached_by_content(scholar, no_report, hub):
 
 
 def test_export_carries_preprocessing_and_names(scholar, no_report, hub):
-    scholar("train", "--data", write_folders("m1", {"zéro": 0, "one": 1}), *ENCODED, "--out", "run")
+    scholar(
+        "train",
+        "--data",
+        write_folders("m1", {"zéro": 0, "one": 1}),
+        *ENCODED,
+        "--timm.mixed_precision=true",
+        "--out",
+        "run",
+    )
     scholar("export", "run")
     session, x = onnxruntime.InferenceSession("run/model.onnx"), digits(0, 1, each=4, part="test")[0]
     assert json.loads(session.get_modelmeta().custom_metadata_map["class_names"]) == ["one", "zéro"]
     (probabilities,) = session.run(None, {"input": np.stack([x] * 3, axis=-1)})
-    np.testing.assert_allclose(probabilities, Scholar.load("run").predict_proba(x), atol=0.01)
+    in_float32 = Scholar.load("run")
+    in_float32.encoder.config = in_float32.encoder.config.model_copy(update={"mixed_precision": False})
+    np.testing.assert_allclose(probabilities, in_float32.predict_proba(x), atol=0.01)
 
 
 @pytest.mark.parametrize(("addon", "scenario"), [("icarl", "class"), ("hat", "task")])

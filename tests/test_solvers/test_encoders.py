@@ -65,3 +65,14 @@ def test_an_interrupted_encoding_goes_on_from_its_cached_blocks(monkeypatch):
     scholar.encoder.register_forward_hook(lambda _, inputs, output: seen.append(len(output)))
     assert torch.equal(scholar.encode(x, cache=True).values, expected)
     assert sum(seen) == len(x) - 32
+
+
+@pytest.mark.parametrize("name", ["patches", "trained"])
+def test_images_that_are_not_pixels_are_refused(name):
+    with pytest.raises(ScholarError, match="needs images"):
+        tiny_scholar(encoder=make("encoder", name)).learn(torch.randn(4, 1, 8, 8), [0, 1, 0, 1])
+
+
+def test_from_cannot_change_a_frozen_encoder(refused):
+    taught(tiny_scholar(encoder=make("encoder", "patches")), (0, 1)).save("v1")
+    assert "cannot change encoder.flip" in refused("train", "--from=v1", "--data=digits", "--patches.flip=true")
