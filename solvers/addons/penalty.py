@@ -16,7 +16,7 @@ class _Quadratic(torch.autograd.Function):
     def forward(context: Any, theta: Tensor, anchor: Tensor, importance: Tensor) -> Tensor:
         distance = theta - anchor
         context.pull = importance * distance
-        return torch.vdot(context.pull.reshape(-1), distance.reshape(-1)) / 2
+        return distance.mul_(context.pull).sum() / 2
 
     @staticmethod
     def backward(context: Any, *upstream: Tensor) -> tuple[Tensor, None, None]:

@@ -27,6 +27,10 @@ class Call(NamedTuple):
     input: Tensor
     output: Tensor
 
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self.layer, nn.Linear | GrowingLinear) and self.input.ndim == 2
+
 
 def some_rows(rows: Rows, count: int | None) -> Tensor:
     if count is None or count >= len(rows):
@@ -41,10 +45,8 @@ def mean_sensitivity(lesson: Lesson, x: Tensor, signals: Signals, magnitude: Mag
     }
     for rows in x.split(128):
         logits, calls = _trace(lesson, as_float(rows.to(lesson.device)))
-        for gradients in signals(logits, [call.output for call in calls]):
-            for call, gradient in zip(calls, gradients, strict=True):
-                for parameter, total in _summed(call, gradient.detach(), magnitude):
-                    totals[parameter] += total
+        for parameter, total in _sums(calls, signals(logits, [call.output for call in calls]), magnitude):
+            totals[parameter] += total
     return [total / len(x) for total in totals.values()]
 
 
@@ -63,16 +65,32 @@ def _trace(lesson: Lesson, x: Tensor) -> tuple[Tensor, list[Call]]:
     return logits[:, lesson.syllabus.old_outputs :] if lesson.scholar.scenario == "task" else logits, calls
 
 
-def _summed(call: Call, gradient: Tensor, magnitude: Magnitude) -> Iterator[tuple[Tensor, Tensor]]:
-    parameters = dict(call.layer.named_parameters(recurse=False))
-    if isinstance(call.layer, nn.Linear | GrowingLinear) and call.input.ndim == 2:
-        # A row's gradient is an outer product, and both magnitudes factor over a product.
-        sums = {"weight": magnitude(gradient).T @ magnitude(call.input), "bias": magnitude(gradient).sum(0)}
-    else:
-        values = {name: parameter.detach() for name, parameter in parameters.items()}
+def _sums(
+    calls: list[Call], gradient_sets: Iterable[Iterable[Tensor]], magnitude: Magnitude
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Parameters, each with a part of its sum over the batch."""
+    # In a linear layer a row's gradient is an outer product. Both magnitudes factor over a product,
+    # so one matrix product serves every row and every signal.
+    factors = {index: torch.zeros_like(call.output) for index, call in enumerate(calls) if call.is_linear}
+    for gradients in gradient_sets:
+        for index, (call, gradient) in enumerate(zip(calls, gradients, strict=True)):
+            if call.is_linear:
+                factors[index] += magnitude(gradient.detach())
+            else:
+                yield from _by_parameter(call, _row_by_row(call, gradient.detach(), magnitude))
+    for index, factor in factors.items():
+        call = calls[index]
+        yield from _by_parameter(call, {"weight": factor.T @ magnitude(call.input), "bias": factor.sum(0)})
 
-        def one_row(x: Tensor, upstream: Tensor) -> dict[str, Tensor]:
-            return vjp(lambda weights: functional_call(call.layer, weights, x[None]), values)[1](upstream[None])[0]
 
-        sums = {name: magnitude(each).sum(0) for name, each in vmap(one_row)(call.input, gradient).items()}
-    return ((parameter, sums[name]) for name, parameter in parameters.items())
+def _row_by_row(call: Call, gradient: Tensor, magnitude: Magnitude) -> dict[str, Tensor]:
+    values = {name: parameter.detach() for name, parameter in call.layer.named_parameters(recurse=False)}
+
+    def one_row(x: Tensor, upstream: Tensor) -> dict[str, Tensor]:
+        return vjp(lambda weights: functional_call(call.layer, weights, x[None]), values)[1](upstream[None])[0]
+
+    return {name: magnitude(each).sum(0) for name, each in vmap(one_row)(call.input, gradient).items()}
+
+
+def _by_parameter(call: Call, sums: dict[str, Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
+    return ((parameter, sums[name]) for name, parameter in call.layer.named_parameters(recurse=False))
