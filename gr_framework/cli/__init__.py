@@ -1,5 +1,7 @@
 """The `scholar` command. Nothing here imports torch until a command runs."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -10,6 +12,7 @@ from gr_framework.errors import ScholarError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # collecting torch's objects on the way out takes a quarter of a short command
     try:
         command, arguments = parse(sys.argv[1:] if argv is None else argv)
         getattr(importlib.import_module("gr_framework.cli.commands"), command)(**arguments)
