@@ -5,7 +5,7 @@ import io
 import subprocess
 import sys
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
 from gr_framework.cli import main
+from gr_framework.devices import full_width_products
 
 HEADER = ("Seconds", "Matrix work (s)", "Peak memory (GB)", "Avalanche (s)", "Speed-up")
 
@@ -40,15 +41,23 @@ class FlopCounter(TorchDispatchMode):
         return result
 
 
+@full_width_products()
 def peak_flops() -> float:
     matrix = torch.randn(1024, 1024)
     return 2 * 1024**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=30))
 
 
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    with contextlib.redirect_stdout(io.StringIO()):
+        yield
+
+
+@quiet()
 def measure(case: Case, peak: float, repeats: int) -> list[str]:
     """The cells under `HEADER`. Counting the matrix work comes first, and is also the warm-up."""
     work = case.prepare()
-    with FlopCounter() as counter, contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(SystemExit):
+    with FlopCounter() as counter, contextlib.suppress(SystemExit):
         main(work) if isinstance(work, list) else work()
     seconds, memory = min(_timed(case.prepare()) for _ in range(repeats))
     cells = [f"{seconds:.3f}", f"{counter.total / peak:.3f}", f"{memory / 1e9:.2f}" if memory else ""]
