@@ -59,11 +59,13 @@ def measure(case: Case, peak: float, repeats: int) -> list[str]:
     work = case.prepare()
     with FlopCounter() as counter, contextlib.suppress(SystemExit):
         main(work) if isinstance(work, list) else work()
-    seconds, memory = min(_timed(case.prepare()) for _ in range(repeats))
+    # The two take turns, so that a slow spell of the machine falls on both.
+    turns = [[_timed(prepare()) for prepare in (case.prepare, case.peer) if prepare] for _ in range(repeats)]
+    (seconds, memory), *peer = map(min, zip(*turns, strict=True))
     cells = [f"{seconds:.3f}", f"{counter.total / peak:.3f}", f"{memory / 1e9:.2f}" if memory else ""]
-    if case.peer is None:
+    if not peer:
         return [*cells, "", ""]
-    theirs = min(_timed(case.peer())[0] for _ in range(repeats))
+    theirs, _ = peer[0]
     return [*cells, f"{theirs:.3f}", f"{theirs / seconds:.1f}"]
 
 
