@@ -1,9 +1,11 @@
 """Time every part of the framework, beside its matrix work alone and beside Avalanche if that is installed."""
 
 import argparse
+import io
 import os
 import re
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import torch
@@ -34,7 +36,8 @@ def main() -> None:
                 if not arguments.only.search(case.name):
                     continue
                 try:
-                    rows.append([case.name, size, *measure(case, peak, arguments.repeats)])
+                    with redirect_stdout(io.StringIO()):
+                        rows.append([case.name, size, *measure(case, peak, arguments.repeats)])
                 except ScholarError as error:  # such as weights that cannot be fetched
                     warn(f"{case.name} is left out: {error}")
     table = Table(["Case", "Size", *HEADER], rows)

@@ -1,11 +1,10 @@
 """One case's time, beside the time of its matrix products at this machine's peak and beside a peer's."""
 
 import contextlib
-import io
 import subprocess
 import sys
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,26 +46,21 @@ def peak_flops() -> float:
     return 2 * 1024**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=30))
 
 
-@contextlib.contextmanager
-def quiet() -> Iterator[None]:
-    with contextlib.redirect_stdout(io.StringIO()):
-        yield
-
-
-@quiet()
 def measure(case: Case, peak: float, repeats: int) -> list[str]:
     """The cells under `HEADER`. Counting the matrix work comes first, and is also the warm-up."""
     work = case.prepare()
     with FlopCounter() as counter, contextlib.suppress(SystemExit):
         main(work) if isinstance(work, list) else work()
-    # The two take turns, so that a slow spell of the machine falls on both.
-    turns = [[_timed(prepare()) for prepare in (case.prepare, case.peer) if prepare] for _ in range(repeats)]
-    (seconds, memory), *peer = map(min, zip(*turns, strict=True))
+    ours, theirs = [], []
+    for _ in range(repeats):  # in turns, so that a slow spell of the machine falls on both
+        ours.append(_timed(case.prepare()))
+        if case.peer:
+            theirs.append(_timed(case.peer())[0])
+    seconds, memory = min(ours)
     cells = [f"{seconds:.3f}", f"{counter.total / peak:.3f}", f"{memory / 1e9:.2f}" if memory else ""]
-    if not peer:
+    if not theirs:
         return [*cells, "", ""]
-    theirs, _ = peer[0]
-    return [*cells, f"{theirs:.3f}", f"{theirs / seconds:.1f}"]
+    return [*cells, f"{min(theirs):.3f}", f"{min(theirs) / seconds:.1f}"]
 
 
 def _timed(work: Callable[[], object] | list[str]) -> tuple[float, int]:
