@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 from generators.networks import Architecture, Reader, Writer
 from gr_framework import DataSpec, Lesson, NeuralGenerator
-from gr_framework.learning.loop import Objective
 from gr_framework.options import BelowOne, Listed
+from gr_framework.training.loop import Objective
 
 
 def gradient_penalty(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -> Tensor:

@@ -4,37 +4,37 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gr_framework.contracts.addon import Addon, Plan, Step
-    from gr_framework.contracts.conformance import check_generator
-    from gr_framework.contracts.encoder import Encoder
-    from gr_framework.contracts.generator import Generator
-    from gr_framework.contracts.neural import NeuralGenerator
-    from gr_framework.contracts.solver import Solver
+    from gr_framework.components.addon import Addon, Plan, Step
+    from gr_framework.components.encoder import Encoder
+    from gr_framework.components.generator import Generator
+    from gr_framework.components.lesson import Lesson
+    from gr_framework.components.neural import NeuralGenerator
+    from gr_framework.components.solver import Solver
     from gr_framework.data.inputs import DataSpec
     from gr_framework.errors import ScholarError
-    from gr_framework.learning.layers import GrowingEmbedding
-    from gr_framework.learning.lesson import Lesson
-    from gr_framework.learning.scholar import Scholar
     from gr_framework.options import Options, Replay
     from gr_framework.runs.runner import train
+    from gr_framework.scholar.conformance import check_generator
+    from gr_framework.scholar.scholar import Scholar
+    from gr_framework.training.layers import GrowingEmbedding
 
 # Imported on first use, so that `scholar --help` needs no torch.
 _HOMES = {
-    "Addon": "contracts.addon",
+    "Addon": "components.addon",
     "DataSpec": "data.inputs",
-    "Encoder": "contracts.encoder",
-    "Generator": "contracts.generator",
-    "GrowingEmbedding": "learning.layers",
-    "Lesson": "learning.lesson",
-    "NeuralGenerator": "contracts.neural",
+    "Encoder": "components.encoder",
+    "Generator": "components.generator",
+    "GrowingEmbedding": "training.layers",
+    "Lesson": "components.lesson",
+    "NeuralGenerator": "components.neural",
     "Options": "options",
-    "Plan": "contracts.addon",
+    "Plan": "components.addon",
     "Replay": "options",
-    "Scholar": "learning.scholar",
+    "Scholar": "scholar.scholar",
     "ScholarError": "errors",
-    "Solver": "contracts.solver",
-    "Step": "contracts.addon",
-    "check_generator": "contracts.conformance",
+    "Solver": "components.solver",
+    "Step": "components.addon",
+    "check_generator": "scholar.conformance",
     "train": "runs.runner",
 }
 __all__ = list(_HOMES)

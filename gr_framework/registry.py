@@ -36,7 +36,7 @@ def find(kind: Kind, name: str) -> Any:
     if ":" not in name and name not in installed(kind):
         raise unknown(kind, name, [*installed(kind), *(["none"] if kind == "generator" else [])])
     found = load(installed(kind).get(name, name))
-    base = getattr(importlib.import_module(f"gr_framework.contracts.{kind}"), kind.title())
+    base = getattr(importlib.import_module(f"gr_framework.components.{kind}"), kind.title())
     if not (isinstance(found, type) and issubclass(found, base)):
         raise ScholarError(f"'{name}' is not a subclass of gr_framework.{base.__name__}")
     return found

@@ -4,7 +4,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from gr_framework import DataSpec, Solver
-from gr_framework.contracts.solver import Gate, Site, ungated
+from gr_framework.components.solver import Gate, Site, ungated
 from gr_framework.options import BelowOne, Listed
 
 

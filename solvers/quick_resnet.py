@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gr_framework import DataSpec, ScholarError, Solver
-from gr_framework.contracts.solver import Gate, ungated
+from gr_framework.components.solver import Gate, ungated
 from gr_framework.options import Listed
 from solvers.resnet import normalised_convolution
 

@@ -5,7 +5,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from gr_framework import DataSpec, ScholarError, Solver
-from gr_framework.contracts.solver import Gate, ungated
+from gr_framework.components.solver import Gate, ungated
 from gr_framework.options import Listed
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from gr_framework import Scholar, registry
 from gr_framework.data.sources import read_dataset
-from gr_framework.learning.monitor import Monitor
+from gr_framework.training.monitor import Monitor
 
 SCRIPT = Path(__file__).parents[1] / "scripts" / "train_scholar.py"
 QUICK = ("--generator", "mixture", "--solver.steps=30", "--mlp.hidden=32")

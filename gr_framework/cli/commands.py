@@ -11,7 +11,7 @@ import torch
 from gr_framework.console import say, show_table
 from gr_framework.errors import ScholarError
 from gr_framework.files import write_atomically
-from gr_framework.learning.scholar import Scholar
+from gr_framework.scholar.scholar import Scholar
 
 MAX_SAMPLED_VALUES = 100_000_000
 
@@ -23,14 +23,14 @@ def train(**settings: Any) -> None:
 
 
 def study(**settings: Any) -> None:
-    from gr_framework.runs import study
+    from gr_framework.studies import study
 
     study.study(**settings)
 
 
 def quality(run: Path, **settings: Any) -> None:
     from gr_framework.reports.quality import caption, means_by, quality_table
-    from gr_framework.runs.assessment import assess
+    from gr_framework.runs.quality import assess
 
     scores = assess(run, **settings)
     table = quality_table("After task", list(means_by("task", scores["rows"]).items()), scores)
@@ -42,7 +42,7 @@ def quality(run: Path, **settings: Any) -> None:
 def report(run: Path) -> None:
     from gr_framework.reports.run import write_run_report
     from gr_framework.reports.study import write_study_report
-    from gr_framework.runs.saved import saved_results
+    from gr_framework.runs.finished import saved_results
 
     if (run / "study.json").exists():
         write_study_report(run)
@@ -81,7 +81,7 @@ def sample(
 def predict(
     run: Path, inputs: Sequence[Path], csv: Path | None = None, task: int | None = None, **opening: Any
 ) -> None:
-    from gr_framework.use.prediction import label_inputs
+    from gr_framework.runs.prediction import label_inputs
 
     if csv and csv.suffix.lower() not in (".csv", ".txt", ""):  # so that `--csv *.jpg` overwrites no photograph
         raise ScholarError(f"--csv {csv} does not look like a CSV file's name")
@@ -96,7 +96,7 @@ def predict(
 
 def evaluate(run: Path, data: str, parent: Path | None = None, **opening: Any) -> None:
     from gr_framework.data.sources import read_dataset
-    from gr_framework.use import prediction
+    from gr_framework.runs import prediction
 
     scholar = Scholar.load(run, **opening)
     table = prediction.evaluate(scholar, read_dataset(data), prediction.parent_of(scholar, run, parent, **opening))
@@ -106,14 +106,14 @@ def evaluate(run: Path, data: str, parent: Path | None = None, **opening: Any) -
 def distill(
     run: Path, out: Path, solver: str | None = None, device: str = "auto", trust_code: bool = False, **flags: Any
 ) -> None:
-    from gr_framework.runs.settings import flatten
-    from gr_framework.use.distillation import distill_run
+    from gr_framework.config.settings import flatten
+    from gr_framework.runs.distillation import distill_run
 
     distill_run(Scholar.load(run, device=device, trust_code=trust_code), run, out, solver, flatten(flags))
 
 
 def export(run: Path, out: Path | None = None, task: int | None = None, trust_code: bool = False) -> None:
-    from gr_framework.use import export
+    from gr_framework.scholar import export
 
     out = out or run / "model.onnx"
     difference = export.export(Scholar.load(run, device="cpu", trust_code=trust_code), out, task)
@@ -121,7 +121,7 @@ def export(run: Path, out: Path | None = None, task: int | None = None, trust_co
 
 
 def info(run: Path | None) -> None:
-    from gr_framework.use import overview
+    from gr_framework.cli import overview
 
     if run:
         overview.describe_run(run)
@@ -129,7 +129,7 @@ def info(run: Path | None) -> None:
 
 
 def list_names(name: str | None) -> None:
-    from gr_framework.use import overview
+    from gr_framework.cli import overview
 
     if name:
         overview.list_options(name)

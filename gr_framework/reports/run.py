@@ -8,13 +8,13 @@ import numpy as np
 
 from gr_framework.console import percent
 from gr_framework.files import read_json, write_atomically
-from gr_framework.learning.checkpoint import read_manifest
 from gr_framework.reports.figures import curves, heat_map, scatter
 from gr_framework.reports.grids import SHOWN, column_strip
 from gr_framework.reports.page import Picture, Section, write_page
 from gr_framework.reports.quality import TITLES, caption, final_rows, means_by, quality_table
 from gr_framework.reports.summary import TASK_HEADER, finding, task_rows
 from gr_framework.reports.tables import Table
+from gr_framework.scholar.checkpoint import read_manifest
 
 Json = Mapping[str, Any]
 

@@ -1,1 +1,1 @@
-"""Whole runs and studies: configuration, evaluation, logging and the run folder."""
+"""One run: the runner, its folder, tracking, and the commands that read a finished one."""

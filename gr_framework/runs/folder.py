@@ -11,14 +11,14 @@ import filelock
 import safetensors.torch
 from torch import Tensor
 
+from gr_framework.config.settings import flatten
 from gr_framework.console import is_first_process
 from gr_framework.data.cache import content_key
 from gr_framework.errors import ScholarError
 from gr_framework.files import read_json, write_atomically, write_json
-from gr_framework.learning.checkpoint import saved_tasks, storable
 from gr_framework.registry import section_of
-from gr_framework.runs.settings import flatten
 from gr_framework.runs.setup import Setup
+from gr_framework.scholar.checkpoint import saved_tasks, storable
 
 # These change where and how a run is watched, not what it learns. Data count by their content.
 INCIDENTAL = ("wandb.", "device", "cache", "show_real", "snapshot_seconds", "preset", "data", "from")

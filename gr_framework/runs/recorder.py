@@ -7,9 +7,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 from gr_framework.console import is_first_process
-from gr_framework.learning.monitor import Monitor
 from gr_framework.runs.folder import RunFolder, Snapshots
 from gr_framework.runs.tracking import Tracker
+from gr_framework.training.monitor import Monitor
 
 
 class Progress(Monitor):

@@ -5,22 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from gr_framework import registry
+from gr_framework.components.addon import known_failures
+from gr_framework.config.settings import flatten
 from gr_framework.console import is_first_process, say, some, warn
-from gr_framework.contracts.addon import known_failures
 from gr_framework.devices import choose_device, process_group, wait_for_all_ranks
 from gr_framework.errors import ScholarError
+from gr_framework.evaluation.accuracy import estimate_old_accuracy, summarise
 from gr_framework.files import read_json, write_json
-from gr_framework.learning.checkpoint import read_manifest
-from gr_framework.learning.scholar import Scholar
 from gr_framework.reports.run import write_run_report
 from gr_framework.reports.summary import show_results
-from gr_framework.runs.evaluation import estimate_old_accuracy, summarise
+from gr_framework.runs.after_task import review
 from gr_framework.runs.folder import RunFolder, default_folder
 from gr_framework.runs.recorder import Progress, Recorder
-from gr_framework.runs.review import review
-from gr_framework.runs.settings import flatten
 from gr_framework.runs.setup import encode_stream, set_up, starting_scholar
 from gr_framework.runs.tracking import Tracker
+from gr_framework.scholar.checkpoint import read_manifest
+from gr_framework.scholar.scholar import Scholar
 
 
 def train(out: str | Path | None = None, *, trust_code: bool = False, **settings: Any) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from gr_framework import registry
+from gr_framework.config.resolution import Config, resolve
+from gr_framework.config.settings import Settings, flatten, preset_layers, read_config
 from gr_framework.data.cache import content_key
 from gr_framework.data.dataset import Dataset
 from gr_framework.data.images import SMALL_SIDE, ImageFiles
@@ -12,12 +14,10 @@ from gr_framework.data.inputs import shape_of
 from gr_framework.data.sources import BUILT_IN, read_dataset
 from gr_framework.data.stream import Stream, make_stream
 from gr_framework.errors import ScholarError
-from gr_framework.learning import checkpoint
-from gr_framework.learning.augment import Augmentation
-from gr_framework.learning.scholar import Scholar
 from gr_framework.options import Options, Training
-from gr_framework.runs.config import Config, resolve
-from gr_framework.runs.settings import Settings, flatten, preset_layers, read_config
+from gr_framework.scholar import checkpoint
+from gr_framework.scholar.scholar import Scholar
+from gr_framework.training.augment import Augmentation
 
 # Options that no learned state depends on, so that --from may change them.
 ADJUSTABLE = ("label_smoothing", "unlabelled", "strength", "budget", "budget_bytes", "samples", "temperature")

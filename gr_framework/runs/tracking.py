@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from gr_framework.config.resolution import Wandb
 from gr_framework.console import is_first_process, say, warn
-from gr_framework.runs.config import Wandb
 
 PATIENCE = 20  # seconds to wait for the server, at the start and at the end
 

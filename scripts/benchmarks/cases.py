@@ -14,11 +14,11 @@ from benchmarks.measure import Case
 from benchmarks.workload import BATCH, EXEMPLARS, LATENT, Workload
 from gr_framework import Replay, Scholar, registry, train
 from gr_framework.data.sources import read_dataset
-from gr_framework.quality import health, metrics
-from gr_framework.quality.perceptual import Perceptual, pretrained_trunk
-from gr_framework.quality.samples import fixed_samples
+from gr_framework.evaluation import health, metrics
+from gr_framework.evaluation.perceptual import Perceptual, pretrained_trunk
+from gr_framework.evaluation.samples import fixed_samples
 from gr_framework.reports.run import write_run_report
-from gr_framework.runs.saved import saved_results
+from gr_framework.runs.finished import saved_results
 
 # The options under which an add-on does the same work as Avalanche's.
 AS_THE_PEER: dict[str, dict[str, Any]] = {

@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gr_framework import Addon, Lesson, Plan, Scholar, ScholarError, Step
-from gr_framework.contracts.addon import Output
-from gr_framework.learning.feeds import Rows, spread
-from gr_framework.learning.losses import distillation
-from gr_framework.learning.syllabus import Syllabus
-from gr_framework.learning.tones import Tones
+from gr_framework.components.addon import Output
+from gr_framework.components.tones import Tones
+from gr_framework.data.syllabus import Syllabus
+from gr_framework.training.feeds import Rows, spread
+from gr_framework.training.losses import distillation
 from solvers.addons.exemplars import Budget, ExemplarStore
 
 

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gr_framework import Lesson, Options, Scholar, ScholarError
-from gr_framework.learning.feeds import Rows
-from gr_framework.learning.syllabus import Syllabus
+from gr_framework.data.syllabus import Syllabus
+from gr_framework.training.feeds import Rows
 
 
 class Budget(Options):

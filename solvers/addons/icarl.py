@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gr_framework import Lesson, Plan, Scholar, Step
-from gr_framework.contracts.addon import Output
+from gr_framework.components.addon import Output
 from solvers.addons.exemplars import features_of
 from solvers.addons.rehearsal import Rehearsal
 

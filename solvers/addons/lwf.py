@@ -8,8 +8,8 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
 from gr_framework import Addon, Lesson, Scholar, Step
-from gr_framework.learning.losses import distillation
 from gr_framework.options import BelowOne
+from gr_framework.training.losses import distillation
 from solvers.addons.updates import held_back, old_head, shared_parameters
 
 

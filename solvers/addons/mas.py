@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gr_framework import Lesson, Scholar, ScholarError
 from gr_framework.data.arrays import read_unlabelled
-from gr_framework.learning.syllabus import Syllabus
+from gr_framework.data.syllabus import Syllabus
 from solvers.addons.penalty import Penalty, Spring
 from solvers.addons.sensitivity import mean_sensitivity, some_rows
 

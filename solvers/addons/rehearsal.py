@@ -3,7 +3,7 @@
 from typing import Literal
 
 from gr_framework import Addon, Lesson, Plan, Scholar
-from gr_framework.learning.syllabus import Syllabus
+from gr_framework.data.syllabus import Syllabus
 from gr_framework.registry import name_of
 from solvers.addons.exemplars import Budget, ExemplarStore
 

@@ -14,8 +14,8 @@ from torch.func import functional_call, vjp, vmap
 
 from gr_framework import Lesson
 from gr_framework.data.inputs import as_float
-from gr_framework.learning.feeds import Rows, spread
-from gr_framework.learning.layers import GrowingLinear
+from gr_framework.training.feeds import Rows, spread
+from gr_framework.training.layers import GrowingLinear
 
 Magnitude = Callable[[Tensor], Tensor]
 # (logits of the active outputs, each layer's output) -> sets of gradients at those outputs

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from gr_framework import Lesson, Plan, Scholar, ScholarError, Step
 from gr_framework.data.inputs import as_float
-from gr_framework.learning.feeds import spread
+from gr_framework.training.feeds import spread
 from solvers.addons.exemplars import features_of
 from solvers.addons.neural_gas import NeuralGas
 from solvers.addons.rehearsal import Keeper

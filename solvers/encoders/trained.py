@@ -4,7 +4,7 @@ from torch.nn import functional as F
 
 from gr_framework import DataSpec, Encoder, Scholar, ScholarError
 from gr_framework.data.inputs import Inputs
-from gr_framework.learning.monitor import Monitor
+from gr_framework.training.monitor import Monitor
 from solvers.quick_resnet import QuickResNet
 
 

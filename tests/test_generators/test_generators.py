@@ -12,7 +12,7 @@ from generators.gan import gradient_penalty
 from generators.mixture import Mixture, posterior_mean
 from generators.vae import VAE, BernoulliError
 from gr_framework import DataSpec, Replay, ScholarError, check_generator
-from gr_framework.learning.tones import Tones
+from gr_framework.components.tones import Tones
 
 VARIANTS = [
     *((name, {}) for name in GENERATORS),

@@ -15,7 +15,7 @@ from support import digits, results, same_scholar, taught, tiny_scholar, write_f
 
 from gr_framework import Scholar, ScholarError, train
 from gr_framework.data.cache import cache_root
-from gr_framework.use.export import export
+from gr_framework.scholar.export import export
 
 SMALL = "--solver.steps=80", "--cnn.channels=8,8"
 ENCODED = "--encoder=timm", "--timm.model=test_resnet", "--timm.size=32", "--solver.steps=200", "--solver.lr=0.1"

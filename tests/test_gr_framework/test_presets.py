@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from support import results
 
-from gr_framework.runs.config import resolve
-from gr_framework.runs.settings import preset_layers, preset_names
+from gr_framework.config.resolution import resolve
+from gr_framework.config.settings import preset_layers, preset_names
 from gr_framework.runs.setup import set_up
 
 CIFAR = [name for name in preset_names() if name.startswith("cifar")]

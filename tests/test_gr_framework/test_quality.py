@@ -12,11 +12,11 @@ from torch.nn import functional as F
 from torchvision.models.vgg import cfgs, make_layers
 
 from generators.mixture import Mixture
-from gr_framework.learning.feeds import Rows
-from gr_framework.quality.judge import Judge
-from gr_framework.quality.lab import Lab
-from gr_framework.quality.metrics import compare, frechet_distance, kernel_distance
-from gr_framework.quality.perceptual import Perceptual
+from gr_framework.evaluation.judge import Judge
+from gr_framework.evaluation.metrics import compare, frechet_distance, kernel_distance
+from gr_framework.evaluation.perceptual import Perceptual
+from gr_framework.evaluation.replay_quality import Lab
+from gr_framework.training.feeds import Rows
 
 CPU = torch.device("cpu")
 

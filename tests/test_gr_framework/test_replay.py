@@ -8,9 +8,9 @@ from support import Spy, digits, make, same_state, taught, tiny_scholar
 from torch.nn import functional as F
 
 from gr_framework import Addon, Replay
-from gr_framework.learning.augment import Augmentation, augment
-from gr_framework.learning.feeds import spread
-from gr_framework.learning.losses import distillation
+from gr_framework.training.augment import Augmentation, augment
+from gr_framework.training.feeds import spread
+from gr_framework.training.losses import distillation
 
 
 class Tap(Addon):

@@ -9,7 +9,7 @@ import yaml
 from support import QUICK, SCRIPT, results, write_folders
 
 from gr_framework.cli.parser import parse
-from gr_framework.runs.settings import flatten
+from gr_framework.config.settings import flatten
 from gr_framework.runs.setup import set_up
 
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from support import QUICK, SCRIPT, digits, results, same_scholar, taught
 
 from gr_framework import Scholar, train
-from gr_framework.runs.config import resolve
-from gr_framework.runs.evaluation import summarise
-from gr_framework.runs.settings import preset_layers, preset_names
+from gr_framework.config.resolution import resolve
+from gr_framework.config.settings import preset_layers, preset_names
+from gr_framework.evaluation.accuracy import summarise
 
 
 def history(matrix):

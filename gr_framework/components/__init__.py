@@ -1,0 +1,1 @@
+"""The base classes of generators, solvers, add-ons and encoders, and what they are handed."""

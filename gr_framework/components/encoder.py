@@ -1,0 +1,34 @@
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from gr_framework.components.component import Component
+from gr_framework.data.inputs import DataSpec, Inputs
+from gr_framework.training.monitor import Monitor
+
+
+class Encoder(Component):
+    """A frozen transform of the inputs. The generator and the solver see only its output."""
+
+    invertible: ClassVar[bool] = False  # whether `decode` gives inputs back
+
+    @property
+    def image_shape(self) -> tuple[int, ...] | None:
+        """The shape to read image files at, if the encoder takes images of any size."""
+        return None
+
+    def build(self, spec: DataSpec) -> DataSpec:
+        """Create the network, without any download, and describe its output."""
+        raise NotImplementedError
+
+    def fit(self, x: Inputs) -> None:
+        """Get the weights, once, from the first task's inputs or from a model hub."""
+
+    def learn(self, x: Inputs, classes: Tensor, seed: int, monitor: Monitor) -> None:
+        """Override this in place of `fit` to train on the first task's labels."""
+        with torch.no_grad():
+            self.fit(x)
+
+    def decode(self, x: Tensor) -> Tensor:
+        return x

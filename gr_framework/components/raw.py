@@ -1,0 +1,32 @@
+import torch
+from torch import Tensor
+
+from gr_framework.components.encoder import Encoder
+from gr_framework.data.inputs import DataSpec, Inputs, in_batches
+
+
+class Raw(Encoder):
+    """No encoder: pixels stay as they are, and other values are standardised on the first task."""
+
+    invertible = True
+    centre: Tensor
+    scale: Tensor
+
+    def build(self, spec: DataSpec) -> DataSpec:
+        self.pixels = spec.pixels
+        self.register_buffer("centre", torch.zeros(()))
+        self.register_buffer("scale", torch.ones(()))
+        return spec
+
+    def fit(self, x: Inputs) -> None:
+        if not self.pixels:
+            values = torch.cat(list(in_batches(x, 4096))).to(self.centre)
+            # The range keeps a feature that is nearly always the same from being blown up.
+            scale = values.std(0, correction=0).maximum((values.amax(0) - values.amin(0)) / 8)
+            self.centre, self.scale = values.mean(0), scale.where(scale > 0, scale.mean().item() or 1.0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x if self.pixels else (x - self.centre) / self.scale
+
+    def decode(self, x: Tensor) -> Tensor:
+        return x * self.scale + self.centre

@@ -1,0 +1,1 @@
+"""Presets, files and flags in; one validated configuration out."""

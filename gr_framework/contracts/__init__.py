@@ -1,1 +1,0 @@
-"""What a generator, solver, add-on or encoder must provide."""

@@ -1,0 +1,1 @@
+"""Accuracy, health checks and replay quality."""

@@ -1,0 +1,69 @@
+"""Accuracy on real data, and the standard summaries of a run."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from gr_framework.data.dataset import Split
+from gr_framework.randomness import seeded
+from gr_framework.scholar.scholar import Scholar
+from gr_framework.training.feeds import spread
+
+Entry = Mapping[str, Any]  # one task's record in a run's history
+
+
+def confusion(scholar: Scholar, split: Split, task: int | None) -> Counter[tuple[str, str]]:
+    """How often each true label got each prediction."""
+    predictions = scholar.predict(split.x, task) if split else []
+    return Counter(zip(map(str, split.y.tolist()), map(str, predictions), strict=True))
+
+
+def class_scores(counts: Mapping[tuple[str, str], int]) -> dict[str, list[int]]:
+    """[correct, total] for each true label."""
+    scores: dict[str, list[int]] = {}
+    for (true, predicted), count in counts.items():
+        score = scores.setdefault(true, [0, 0])
+        score[0] += count * (true == predicted)
+        score[1] += count
+    return scores
+
+
+def accuracy(*tasks: Mapping[str, Sequence[int]]) -> float | None:
+    """Over all the samples in these `class_scores`; None if there are none."""
+    total = sum(score[1] for scores in tasks for score in scores.values())
+    return sum(score[0] for scores in tasks for score in scores.values()) / total if total else None
+
+
+def summarise(history: Sequence[Entry], few_shot: bool = False) -> dict[str, Any]:
+    matrix = [[accuracy(scores) for scores in entry["scores"]] for entry in history]
+    final = history[-1]["scores"]
+    # For each earlier task with test rows: its accuracy from when it was learned to the end.
+    courses: list[Any] = [[row[task] for row in matrix[task:]] for task in range(len(matrix) - 1)]
+    courses = [course for course in courses if course[0] is not None]
+    incremental = [value for entry in history if (value := accuracy(*entry["scores"])) is not None]
+    summary = {
+        "final_accuracy": accuracy(*final),
+        "average_incremental_accuracy": fmean(incremental) if incremental else None,
+        "forgetting": fmean(max(course[:-1]) - course[-1] for course in courses) if courses else None,
+        "backward_transfer": fmean(course[-1] - course[0] for course in courses) if courses else None,
+        "accuracy_matrix": matrix,
+        "incremental_accuracy": [accuracy(*entry["scores"]) for entry in history],
+    }
+    if few_shot:
+        base, novel = accuracy(final[0]), accuracy(*final[1:])
+        harmonic = None if base is None or novel is None else 2 * base * novel / (base + novel or 1)
+        summary |= {"base_accuracy": base, "novel_accuracy": novel, "harmonic_mean_accuracy": harmonic}
+    return summary
+
+
+def estimate_old_accuracy(scholar: Scholar, conditions: int) -> float | None:
+    """Accuracy on generated samples of the first `conditions`: an estimate, and an optimistic one."""
+    if not (scholar.generator and scholar.generator.conditional):
+        return None
+    with seeded(scholar.seed, "estimate"):
+        wanted = spread(torch.ones(conditions), 100 * conditions).to(scholar.device)
+        scores = scholar.scores(scholar.generator.draw(wanted), scholar.syllabus.task_of[wanted])
+    return float((scores.argmax(1) == scholar.syllabus.output_of[wanted]).float().mean())

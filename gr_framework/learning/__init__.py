@@ -1,1 +1,0 @@
-"""The Scholar and what it needs to learn one task."""

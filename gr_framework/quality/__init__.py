@@ -1,1 +1,0 @@
-"""How good the replayed samples are."""

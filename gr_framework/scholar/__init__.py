@@ -1,0 +1,1 @@
+"""The scholar: learning, checkpoints, compression and export."""

@@ -1,0 +1,1 @@
+"""The gradient loop, its batches, losses and augmentation. It knows no scholar."""

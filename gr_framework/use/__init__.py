@@ -1,1 +1,0 @@
-"""What can be done with a trained scholar: predict, evaluate, inspect, compress, export."""
