@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from gr_framework.learning import encoding
+from gr_framework.scholar import encoding
 from hypothesis import given
 from hypothesis import strategies as st
 from support import TINY, accuracy_on, digits, make, same_state, taught, tiny_scholar
