@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -31,6 +31,24 @@ def class_scores(counts: Mapping[tuple[str, str], int]) -> dict[str, list[int]]:
     return scores
 
 
+class Confused(NamedTuple):
+    true: str
+    predicted: str
+    rows: int
+    share: float  # of the true class's rows
+
+
+def most_confused(counts: Mapping[tuple[str, str], int], most: int = 10) -> list[Confused]:
+    """The commonest mistakes in a `confusion`, from the top."""
+    scores = class_scores(counts)
+    mistakes = [
+        Confused(true, predicted, count, count / scores[true][1])
+        for (true, predicted), count in counts.items()
+        if count and true != predicted
+    ]
+    return sorted(mistakes, key=lambda pair: (-pair.rows, -pair.share, pair.true, pair.predicted))[:most]
+
+
 def accuracy(*tasks: Mapping[str, Sequence[int]]) -> float | None:
     """Over all the samples in these `class_scores`; None if there are none."""
     total = sum(score[1] for scores in tasks for score in scores.values())
@@ -44,8 +62,10 @@ def summarise(history: Sequence[Entry], few_shot: bool = False) -> dict[str, Any
     courses: list[Any] = [[row[task] for row in matrix[task:]] for task in range(len(matrix) - 1)]
     courses = [course for course in courses if course[0] is not None]
     incremental = [value for entry in history if (value := accuracy(*entry["scores"])) is not None]
+    by_task = [value for value in matrix[-1] if value is not None]
     summary = {
         "final_accuracy": accuracy(*final),
+        "task_mean_accuracy": fmean(by_task) if by_task else None,
         "average_incremental_accuracy": fmean(incremental) if incremental else None,
         "forgetting": fmean(max(course[:-1]) - course[-1] for course in courses) if courses else None,
         "backward_transfer": fmean(course[-1] - course[0] for course in courses) if courses else None,
