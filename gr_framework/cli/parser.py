@@ -11,6 +11,7 @@ TRAIN_FLAGS = {
     "preset": ("NAME", "a recipe from `scholar list` (default: chosen to suit the data)"),
     "config": ("FILE", "a YAML file of settings; it overrides the preset, and flags override it"),
     "data": ("NAME|PATH", "digits (default), mnist, fashion-mnist, cifar10, cifar100, an .npz file or class folders"),
+    "classes": ("top|leaf", "which folders of a nested tree are the classes"),
     "scenario": ("KIND", "class (default), domain or task"),
     "stream": ("KIND", "split (default) or permuted"),
     "tasks": ("N|N,N,..", "a number of tasks, or the number of classes in each"),
@@ -72,6 +73,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
             sub.add(f"--{flag}", nargs="?", const="true", metavar="BOOL", help=text)
     sub.add("--generators", metavar="A,B", help="the generators to compare")
     sub.add("--seeds", metavar="N,N", help="the seeds to average over")
+    sub.add("--order-seeds", metavar="N,N", help="class orders to average over, paired with the seeds")
     sub.add("--grid", action="append", metavar="KEY=A,B", help="vary any setting; join a list's items with +")
     sub.add("--no-baselines", dest="baselines", action="store_false", help="leave out the three baselines")
     sub.add("--quality", choices=["none", "judge", "full"], help="replay quality: judge (default), or full with LPIPS")

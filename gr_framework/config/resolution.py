@@ -19,6 +19,7 @@ from gr_framework.scholar.scholar import Scholar
 class RunOptions(StreamOptions):
     preset: str | None = None
     data: str = "digits"
+    classes: Literal["top", "leaf"] | None = None
     parent: str | None = None  # --from
     validation: bool = False
     generator: str | None = "vae"
@@ -60,6 +61,7 @@ class Wandb(Options):
     project: str | None = None
     entity: str | None = None
     group: str | None = None
+    name: str | None = None
     images: bool | None = None
 
 

@@ -19,12 +19,13 @@ from gr_framework.randomness import derive_seed
 class Split:
     x: Any  # an array, `ImageFiles` or `Encoded`
     y: np.ndarray
+    tasks: np.ndarray | None = None  # each row's task, if the data say
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, positions: np.ndarray) -> "Split":
-        return Split(self.x[positions], self.y[positions])
+        return Split(self.x[positions], self.y[positions], None if self.tasks is None else self.tasks[positions])
 
     def shuffled_class(self, label: Label, purpose: object) -> np.ndarray:
         """One class's positions, in an order that no other class affects."""
@@ -45,6 +46,14 @@ class Dataset:
     train: Split
     test: Split | None
     classes: Sequence[Label]  # in natural order
+    test_name: str = "test"  # what the data call their test split, such as "val"
+    validation: Split | None = None  # a validation split that exists beside the test split
+
+    @property
+    def scored_on(self) -> str:
+        """What kind of rows `test` holds: "test", "validation" or "held-out"."""
+        name = self.test_name.casefold()
+        return name if name == "held-out" else "validation" if "val" in name or "dev" in name else "test"
 
     def with_test_set(self, validate: bool) -> "Dataset":
         """With a hold-out if there is no test set. `validate` scores on part of the training set."""
@@ -52,17 +61,19 @@ class Dataset:
         if strangers := sorted(set(test.y.tolist()) - set(self.classes)):
             raise ScholarError(f"the test set has classes with no training data: {some(strangers)}")
         if validate:
-            train, test = train.hold_out("validation")
-        return replace(self, train=train, test=test)
+            train, test = (train, self.validation) if self.validation else train.hold_out("validation")
+        name = "validation" if validate else self.test_name if self.test else "held-out"
+        return replace(self, train=train, test=test, test_name=name)
 
     def spelled_like(self, known: Sequence[Label]) -> "Dataset":
         """With each class named as in `known`, where only letter case sets them apart."""
         names = respell(self.classes, known)
 
         def renamed(split: Split) -> Split:
-            return Split(split.x, np.array([names.get(label, label) for label in split.y.tolist()]))
+            return replace(split, y=np.array([names.get(label, label) for label in split.y.tolist()]))
 
-        return Dataset(renamed(self.train), self.test and renamed(self.test), list(names.values()))
+        test, validation = (split and renamed(split) for split in (self.test, self.validation))
+        return Dataset(renamed(self.train), test, list(names.values()), self.test_name, validation)
 
     def fingerprint(self) -> str:
         """Changes when the data do."""

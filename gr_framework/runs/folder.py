@@ -21,7 +21,7 @@ from gr_framework.runs.setup import Setup
 from gr_framework.scholar.checkpoint import saved_tasks, storable
 
 # These change where and how a run is watched, not what it learns. Data count by their content.
-INCIDENTAL = ("wandb.", "device", "cache", "show_real", "snapshot_seconds", "preset", "data", "from")
+INCIDENTAL = ("wandb.", "device", "cache", "show_real", "snapshot_seconds", "preset", "data", "classes", "from")
 
 
 def identity(setup: Setup) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from gr_framework import registry
@@ -98,7 +99,10 @@ def _results(scholar: Scholar, folder: RunFolder) -> dict[str, Any]:
         "classes": scholar.classes,
         "first_task": history[0]["task"],
         "task_classes": [entry["classes"] for entry in history],
-        "scored_on": "validation" if run.validation else "test",
+        "scored_on": folder.setup.scored_on,
+        "scenario": run.scenario,
+        "data": run.data,
+        "components": {kind: [name for k, name in run.components if k == kind] for kind, _ in run.components},
         "stored_real_samples": scholar.stored_real_samples,
         "generator_bytes": scholar.generator.stored_bytes if scholar.generator else 0,
         "addon_bytes": sum(addon.stored_bytes for addon in scholar.addons),
@@ -107,6 +111,8 @@ def _results(scholar: Scholar, folder: RunFolder) -> dict[str, Any]:
         "addons": history[-1]["addons"],
         "warnings": [warning for entry in history for warning in entry["warnings"]],
     }
+    scored = [value for value in results["accuracy_matrix"][-1] if value is not None]
+    results["task_mean_accuracy"] = fmean(scored) if scored else None
     if run.parent:
         inherited = sum(condition.task + 1 < history[0]["task"] for condition in scholar.syllabus.conditions)
         results["estimated_old_accuracy"] = estimate_old_accuracy(scholar, inherited)

@@ -27,6 +27,7 @@ ADJUSTABLE = ("label_smoothing", "unlabelled", "strength", "budget", "budget_byt
 class Setup:
     config: Config
     stream: Stream
+    scored_on: str
     fingerprint: str  # of the data and the parent
     chosen_because: str | None  # why this preset, if the user named none
 
@@ -71,8 +72,9 @@ def set_up(flags: Settings, trust_code: bool = False, strict: bool = True) -> Se
     located = {key: str(Path(path).expanduser().resolve()) for key in ("data", "parent") if (path := getattr(run, key))}
     settled = {**located, "preset": preset, "tasks": tasks} | ({"data": run.data} if run.data in BUILT_IN else {})
     config = replace(config, run=config.run.model_copy(update=settled))
-    stream = make_stream(dataset.with_test_set(run.validation), config.run)
-    return Setup(config, stream, content_key([dataset.fingerprint(), parent]), reason)
+    scored = dataset.with_test_set(run.validation)
+    stream = make_stream(scored, config.run)
+    return Setup(config, stream, scored.scored_on, content_key([dataset.fingerprint(), parent]), reason)
 
 
 def starting_scholar(config: Config) -> Scholar:
