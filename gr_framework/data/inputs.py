@@ -1,5 +1,6 @@
 """The user's inputs, in one form: channels-first images or flat vectors."""
 
+import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -54,6 +55,17 @@ def in_batches(x: Inputs, size: int) -> Iterator[Tensor]:
 def shape_of(x: Any) -> tuple[int, ...]:
     """The shape of one row of an array, with channels first."""
     return _arranged(x).shape[1:]
+
+
+def typical_shape(x: Any) -> tuple[int, ...]:
+    """The shape of a usual row: (channels, height, width) or (features,)."""
+    return x.typical_shape if isinstance(x, ImageFiles) else _arranged(x).shape[1:]
+
+
+def row_keys(x: Any) -> np.ndarray:
+    """A hash of each row's content alone."""
+    rows = (path.read_bytes() for path in x.paths) if isinstance(x, ImageFiles) else (r.tobytes() for r in _arranged(x))
+    return np.frombuffer(b"".join(hashlib.sha256(row).digest()[:8] for row in rows), "<u8")
 
 
 def describe(x: Any, image_shape: tuple[int, ...] | None = None) -> DataSpec:

@@ -28,7 +28,7 @@ def data_root() -> Path:
     return Path(os.environ.get("SCHOLAR_DATA") or platformdirs.user_cache_path("gr-framework") / "data").expanduser()
 
 
-def read_dataset(source: str) -> Dataset:
+def read_dataset(source: Any, classes: str | None = None) -> Dataset:
     if source in BUILT_IN and Path(source).is_dir() and Path.cwd() != data_root():
         warn(f"using the built-in {source}; for your own folder, write --data ./{source}")
     if source == "digits":
