@@ -1,6 +1,6 @@
 """Denoising diffusion (Ho et al. 2020) with classifier-free guidance (Ho and Salimans 2022)."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -8,14 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from generators.denoisers import LightDenoiser, UNetDenoiser
+from generators.samplers import SAMPLERS, TIMESTEPS, signal_shares
 from gr_framework import DataSpec, Lesson, NeuralGenerator
 from gr_framework.options import BelowOne, Listed
 
-TIMESTEPS = 1000
-
 
 class Diffusion(NeuralGenerator):
-    """Diffusion on diffusers' schedulers, with a light denoiser or a UNet."""
+    """Diffusion on a cosine schedule, with a light denoiser or a UNet."""
 
     class Config(NeuralGenerator.Config):
         denoiser: Literal["light", "unet"] = "light"
@@ -49,7 +48,7 @@ class Diffusion(NeuralGenerator):
             if config.denoiser == "unet"
             else LightDenoiser(spec, config.width, config.depth or 2)
         )
-        self.register_buffer("signal", self._scheduler().alphas_cumprod.sqrt(), persistent=False)
+        self.register_buffer("signal", signal_shares().sqrt(), persistent=False)
 
     def loss(self, x: Tensor, conditions: Tensor) -> dict[str, Tensor]:
         clean = 2 * x - 1 if self.spec.pixels else x
@@ -57,15 +56,15 @@ class Diffusion(NeuralGenerator):
         return {"denoising": (predicted - clean).square().flatten(1).mean(1)}
 
     def sample(self, conditions: Tensor) -> Tensor:
-        scheduler, guidance = self._scheduler(), self.config.guidance
-        scheduler.set_timesteps(self.config.sampling_steps)
-        x = torch.randn(len(conditions), *self.spec.shape, device=conditions.device)
-        for timestep in scheduler.timesteps.tolist():
-            timesteps = torch.full_like(conditions, timestep)
+        def denoise(x: Tensor, timestep: int) -> Tensor:
+            timesteps, guidance = torch.full_like(conditions, timestep), self.config.guidance
             clean = self._denoise(x, timesteps, conditions)
             if guidance != 1:
                 clean = torch.lerp(self._denoise(x, timesteps, torch.full_like(conditions, -1)), clean, guidance)
-            x = scheduler.step(clean.clamp(-1, 1) if self.spec.pixels else clean, timestep, x).prev_sample
+            return clean.clamp(-1, 1) if self.spec.pixels else clean
+
+        noise = torch.randn(len(conditions), *self.spec.shape, device=conditions.device)
+        x = SAMPLERS[self.config.sampler](denoise, noise, self.config.sampling_steps)
         return (x + 1) / 2 if self.spec.pixels else x
 
     def fit(self, lesson: Lesson) -> None:
@@ -100,17 +99,3 @@ class Diffusion(NeuralGenerator):
     def _levels(self, timesteps: Tensor) -> tuple[Tensor, Tensor]:
         signal = self.signal[timesteps].view(-1, *[1] * len(self.spec.shape))
         return signal, (1 - signal.square()).sqrt()
-
-    def _scheduler(self) -> Any:
-        from diffusers.schedulers.scheduling_ddim import DDIMScheduler
-        from diffusers.schedulers.scheduling_dpmsolver_multistep import DPMSolverMultistepScheduler
-
-        shared: dict[str, Any] = {
-            "num_train_timesteps": TIMESTEPS,
-            "beta_schedule": "squaredcos_cap_v2",
-            "prediction_type": "sample",
-            "timestep_spacing": "trailing",
-        }
-        if self.config.sampler == "ddim":
-            return DDIMScheduler(clip_sample=False, **shared)
-        return DPMSolverMultistepScheduler(**shared)
