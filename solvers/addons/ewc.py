@@ -1,6 +1,5 @@
 """Elastic weight consolidation (Kirkpatrick et al. 2017), and its online form (Schwarz et al. 2018)."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 from gr_framework import Lesson
 from gr_framework.options import Fraction
 from solvers.addons.penalty import Penalty, Spring
-from solvers.addons.sensitivity import mean_sensitivity, some_rows
+from solvers.addons.sensitivity import TaskLogits, mean_sensitivity, some_rows
 
 
 class EWC(Penalty):
@@ -28,15 +27,14 @@ class EWC(Penalty):
 
     def measure(self, lesson: Lesson) -> list[Tensor]:
         """F = mean over rows of sum_c p(c|x) (d log p(c|x) / d theta)^2."""
+        x = some_rows(lesson.rows, self.config.samples)
+        return mean_sensitivity(TaskLogits(lesson), x, self.log_likelihoods, torch.square)
 
-        def signals(logits: Tensor, outputs: list[Tensor]) -> Iterator[tuple[Tensor, ...]]:
-            log_p = logits.double().log_softmax(1)  # a confident row's gradient rounds to zero in float32
-            p = log_p.detach().exp()
-            terms = p.sqrt() * log_p if self.config.expectation == "exact" else log_p.gather(1, p.multinomial(1))
-            for term in terms.sum(0):
-                yield torch.autograd.grad(term, outputs, retain_graph=True)
-
-        return mean_sensitivity(lesson, some_rows(lesson.rows, self.config.samples), signals, torch.square)
+    def log_likelihoods(self, logits: Tensor) -> Tensor:
+        """For each row, the terms whose squared gradients add up to its Fisher information."""
+        log_p = logits.double().log_softmax(1)  # a confident row's gradient rounds to zero in float32
+        p = log_p.detach().exp()
+        return p.sqrt() * log_p if self.config.expectation == "exact" else log_p.gather(1, p.multinomial(1))
 
     def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor) -> None:
         if self.config.online:

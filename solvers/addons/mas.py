@@ -10,7 +10,12 @@ from gr_framework import Lesson, Scholar, ScholarError
 from gr_framework.data.arrays import read_unlabelled
 from gr_framework.data.syllabus import Syllabus
 from solvers.addons.penalty import Penalty, Spring
-from solvers.addons.sensitivity import mean_sensitivity, some_rows
+from solvers.addons.sensitivity import TaskLogits, mean_sensitivity, some_rows
+from solvers.addons.tracing import CONVOLUTIONS, LINEAR
+
+
+def squared_norm(logits: Tensor) -> Tensor:
+    return logits.square().sum(1, keepdim=True)
 
 
 class MAS(Penalty):
@@ -27,24 +32,22 @@ class MAS(Penalty):
     factor = 2.0  # the paper's penalty has no half
 
     def check(self, scholar: Scholar, syllabus: Syllabus) -> None:
-        if self.config.hebbian and any(hasattr(layer, "running_mean") for layer in scholar.solver.modules()):
-            raise ScholarError("Hebb's rule needs plain ReLU layers, and this solver normalises; use --solver mlp")
+        for layer in scholar.solver.modules() if self.config.hebbian else ():
+            has_state = list(layer.parameters(recurse=False)) or hasattr(layer, "running_mean")
+            if has_state and type(layer) not in (*LINEAR, *CONVOLUTIONS):
+                raise ScholarError(
+                    f"Hebb's rule needs plain ReLU layers, and this solver has a {type(layer).__name__}; "
+                    "use --solver mlp, or set hebbian=false"
+                )
         if self.config.unlabelled:
             scholar.encode(read_unlabelled(self.config.unlabelled)[:1])
 
     def measure(self, lesson: Lesson) -> list[Tensor]:
         """Omega = mean over rows of |d |f(x)|^2 / d theta|, for the network or for each layer."""
-
-        def signals(logits: Tensor, outputs: list[Tensor]) -> list[list[Tensor]]:
-            if not self.config.hebbian:
-                return [list(torch.autograd.grad(logits.square().sum(), outputs))]
-            *hidden, head = outputs
-            return [[*(2 * output.relu() for output in hidden), *torch.autograd.grad(logits.square().sum(), head)]]
-
         x = some_rows(lesson.rows, self.config.samples)
         if self.config.unlabelled:
             x = lesson.scholar.encode(read_unlabelled(self.config.unlabelled)).values
-        return mean_sensitivity(lesson, x, signals, torch.abs)
+        return mean_sensitivity(TaskLogits(lesson), x, squared_norm, torch.abs, self.config.hebbian)
 
     def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor) -> None:
         spring.anchor, spring.importance = parameter, spring.importance + importance
