@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gr_framework.runs.runner import train
     from gr_framework.scholar.conformance import check_generator
     from gr_framework.scholar.scholar import Scholar
+    from gr_framework.studies.study import study
     from gr_framework.training.layers import GrowingEmbedding
 
 # Imported on first use, so that `scholar --help` needs no torch.
@@ -35,6 +36,7 @@ _HOMES = {
     "Solver": "components.solver",
     "Step": "components.addon",
     "check_generator": "scholar.conformance",
+    "study": "studies.study",
     "train": "runs.runner",
 }
 __all__ = list(_HOMES)

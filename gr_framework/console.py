@@ -13,6 +13,12 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
+def _for_output(text: object) -> str:
+    """With escapes for what the output's encoding lacks, as when Windows redirects it to a file."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
 def is_first_process() -> bool:
     """Under torchrun, one process speaks and writes for all."""
     return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
@@ -20,7 +26,7 @@ def is_first_process() -> bool:
 
 def say(text: str) -> None:
     if is_first_process():
-        print(printable(text), flush=True)
+        print(_for_output(text), flush=True)
 
 
 def warn(text: str) -> None:
@@ -31,9 +37,9 @@ def warn(text: str) -> None:
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=None, pad_edge=False)
     for title in header:
-        table.add_column(Text(printable(title)), overflow="fold")
+        table.add_column(Text(_for_output(title)), overflow="fold")
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_row(*(Text(_for_output(cell)) for cell in row))
     if is_first_process():
         Console(width=None if sys.stdout.isatty() else 200).print(table)
 

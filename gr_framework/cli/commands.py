@@ -29,11 +29,11 @@ def study(**settings: Any) -> None:
 
 
 def quality(run: Path, **settings: Any) -> None:
-    from gr_framework.reports.quality import caption, means_by, quality_table
-    from gr_framework.runs.quality import assess
+    from gr_framework.reports.quality import caption, table_by_task
+    from gr_framework.runs.quality import score_replay
 
-    scores = assess(run, **settings)
-    table = quality_table("After task", list(means_by("task", scores["rows"]).items()), scores)
+    scores = score_replay(run, **settings)
+    table = table_by_task(scores)
     show_table(["Score", *(row[0] for row in table.rows)], list(zip(table.header, *table.rows, strict=True))[1:])
     say(f"Each column is after that task. {caption(scores)}")
     say(f"Scores for each class are in {run / 'report.html'} and quality.json")

@@ -20,7 +20,7 @@ SHORTLIST = 2  # training images, nearest by pixels, that LPIPS then compares wi
 Scores = dict[str, Any]
 
 
-class Lab:
+class SampleScorer:
     """Scores samples against real training rows. Held-out real rows, scored alike, are the floor."""
 
     def __init__(self, train: Rows, test: Rows, spatial: bool, judge: Judge, perceptual: Perceptual | None) -> None:

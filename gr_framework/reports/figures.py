@@ -1,126 +1,162 @@
 """Vector figures, sized for one column of a paper."""
 
 import io
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogFormatter, MaxNLocator
 
-from gr_framework.console import printable
+from gr_framework.reports.styles import SETTINGS, Styles, legible
 
-# Okabe and Ito's colours, which readers with colour blindness can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7A5195", "#8C6D31")
-MARKERS = "os^Dv<P>X"
-STYLE: Any = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "legend.fontsize": 8,
-    "lines.markersize": 4,
-    "text.parse_math": False,  # a class may have $ in its name
-    "svg.fonttype": "none",
-    "svg.hashsalt": "gr-framework",
-    "pdf.fonttype": 42,
-}
 MOST_LABELS = 20
+MOST_CELLS = 100  # along one side of a heat map
+MOST_MARKERS = 20  # along one line
 
-Drawing = Callable[[Axes], None]
 Series = Mapping[str, Mapping[int, Sequence[float]]]  # name -> x -> one value per seed
+Points = Mapping[str, Sequence[tuple[float, float]]]
 
 
-def render(drawing: Drawing) -> dict[str, bytes]:
+class Drawing(NamedTuple):
+    draw: Callable[[Axes], None]
+    shown: Mapping[str, str]  # how it writes each of the user's names
+    size: tuple[float, float] = (4.6, 3.5)
+
+
+def render(drawing: Drawing, footnote: str) -> dict[str, bytes]:
     """The drawing as SVG and as PDF."""
     files = {}
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # in the SVG, the browser's fonts draw any script
-        figure = Figure(figsize=(4.6, 3.5), layout="constrained")
-        drawing(figure.subplots())
+    with matplotlib.rc_context(SETTINGS):
+        figure = Figure(figsize=drawing.size, layout="constrained")
+        drawing.draw(figure.subplots())
+        figure.supxlabel(footnote, fontsize=7, color="#515b66", x=0.99, ha="right")
         for suffix, undated in (("svg", {"Date": None}), ("pdf", {"CreationDate": None})):
             figure.savefig(file := io.BytesIO(), format=suffix, metadata=undated)
+            figure.set_layout_engine("none")  # it is laid out now, and that is half of the work
             files[suffix] = file.getvalue()
     return files
 
 
-def curves(series: Series, x_title: str, y_title: str, guides: Series | None = None) -> Drawing:
-    """Means with a band of one standard deviation. Guides are grey and dashed."""
+def curves(series: Series, styles: Styles, x_title: str, y_title: str) -> Drawing:
+    """Means with a band of one standard deviation."""
 
-    def draw(axes: Axes) -> None:
-        styles: list[dict[str, Any]] = [
-            {"color": colour, "marker": marker} for _, colour, marker in zip(series, cycle(COLOURS), cycle(MARKERS))
-        ]
-        dashes = cycle(["--", ":", "-.", (0, (5, 1, 1, 1, 1, 1))])
-        styles += [{"color": "#444444", "linestyle": next(dashes), "linewidth": 1.1} for _ in guides or {}]
-        named: list[tuple[str, Any]] = [*series.items(), *(guides or {}).items()]
-        lines = []
-        for (_, points), style in zip(named, styles, strict=True):
-            mean = np.array([np.mean(values) for values in points.values()])
-            sd = np.array([np.std(values, ddof=len(values) > 1) for values in points.values()])
-            lines += axes.plot(list(points), mean, **style)
-            axes.fill_between(list(points), mean - sd, mean + sd, color=style["color"], alpha=0.15, linewidth=0)
+    def plot(axes: Axes, name: str) -> Any:
+        x = list(series[name])
+        mean, sd = np.array([_mean_and_sd(values) for values in series[name].values()]).reshape(-1, 2).T
+        axes.fill_between(x, mean - sd, mean + sd, color=styles[name]["color"], alpha=0.15, linewidth=0)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        _finish(axes, x_title, y_title, lines, [name for name, _ in named])
+        return axes.plot(x, mean, markevery=1 + len(x) // MOST_MARKERS, **styles[name])[0]
 
-    return draw
+    return _with_legend(list(series), plot, x_title, y_title)
 
 
-def scatter(groups: Mapping[str, Sequence[tuple[float, float]]], x_title: str, y_title: str) -> Drawing:
+def scatter(groups: Points, styles: Styles, x_title: str, y_title: str) -> Drawing:
+    def plot(axes: Axes, name: str) -> Any:
+        return axes.plot(*np.reshape(groups[name], (-1, 2)).T, alpha=0.75, **_unjoined(styles[name]))[0]
+
+    return _with_legend(list(groups), plot, x_title, y_title)
+
+
+def trade_off(groups: Points, styles: Styles, cost_title: str, y_title: str) -> Drawing:
+    """Each group's mean, with bars of one standard deviation, against a cost on a logarithmic axis."""
+
+    def plot(axes: Axes, name: str) -> Any:
+        (x, x_sd), (y, y_sd) = map(_mean_and_sd, zip(*groups[name], strict=True))
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter(_PlainLog())
+        axes.xaxis.set_minor_formatter(_PlainLog(minor_thresholds=(2, 0.5)))
+        return axes.errorbar(x, y, y_sd, x_sd, markersize=6, elinewidth=1, **_unjoined(styles[name]))[0]
+
+    return _with_legend(list(groups), plot, cost_title, y_title)
+
+
+def dots(groups: Mapping[str, Sequence[Sequence[float]]], styles: Styles, kinds: Sequence[str], title: str) -> Drawing:
+    """Each group's mean of each kind of score, with bars of one standard deviation."""
+
+    def plot(axes: Axes, name: str) -> Any:
+        mean, sd = np.array([_mean_and_sd(values) for values in groups[name]]).T
+        offset = 0.6 * ((list(groups).index(name) + 0.5) / len(groups) - 0.5)
+        axes.set_xticks(range(len(kinds)), kinds)
+        axes.set_xlim(-0.5, len(kinds) - 0.5)
+        x = np.arange(len(kinds)) + offset
+        return axes.errorbar(x, mean, sd, markersize=6, elinewidth=1, **_unjoined(styles[name]))[0]
+
+    return _with_legend(list(groups), plot, "", title)
+
+
+def heat_map(percents: np.ndarray, names: Sequence[str] | range, x_title: str, y_title: str) -> Drawing:
+    """A square table. A range of `names` numbers the axes, and may be longer than the table."""
+    shown = {} if isinstance(names, range) else legible(names, 14)
+    low, high = (names.start - 0.5, names.stop - 0.5) if isinstance(names, range) else (-0.5, len(names) - 0.5)
+
     def draw(axes: Axes) -> None:
-        clouds = [
-            axes.scatter(
-                [x for x, _ in points],
-                [y for _, y in points],
-                s=18,
-                color=colour,
-                marker=marker,
-                alpha=0.75,
-                linewidths=0,
-            )
-            for points, colour, marker in zip(groups.values(), cycle(COLOURS), cycle(MARKERS))
-        ]
-        _finish(axes, x_title, y_title, clouds, list(groups))
-
-    return draw
-
-
-def heat_map(
-    percents: np.ndarray, columns: Sequence[object], rows: Sequence[object], x_title: str, y_title: str
-) -> Drawing:
-    def draw(axes: Axes) -> None:
-        image = axes.imshow(percents, cmap="Blues", vmin=0, vmax=100, interpolation="none", aspect="auto")
+        extent = low, high, high, low
+        image = axes.imshow(percents, "Blues", vmin=0, vmax=100, interpolation="none", aspect="auto", extent=extent)
         axes.set(xlabel=x_title, ylabel=y_title)
         axes.spines[:].set_visible(False)
         axes.tick_params(length=0)
-        if max(percents.shape) <= MOST_LABELS:
-            slanted: Any = {"rotation": 45, "ha": "right"} if max(map(len, map(str, columns))) > 3 else {}
-            axes.set_xticks(range(len(columns)), map(_short, columns), **slanted)
-            axes.set_yticks(range(len(rows)), map(_short, rows))
-        if max(percents.shape) > 12:
+        if shown:
+            slanted: Any = {"rotation": 45, "ha": "right"} if max(map(len, shown.values())) > 3 else {}
+            axes.set_xticks(range(len(names)), shown.values(), **slanted)
+            axes.set_yticks(range(len(names)), shown.values())
+        else:
+            axes.locator_params(integer=True, min_n_ticks=1)
+        if len(names) > 12:
             axes.figure.colorbar(image, label="%")
             return
         for (row, column), value in np.ndenumerate(percents):
-            if value >= 0.5 or (value >= 0 and len(rows) <= 6):
-                text, colour = f"{value:.{int(len(columns) <= 6)}f}", "white" if value > 55 else "black"
-                axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
+            if value >= 0.5 or (value >= 0 and len(names) <= 6):
+                text, colour = f"{value:.{int(len(names) <= 6)}f}", "white" if value > 55 else "black"
+                axes.text(low + 0.5 + column, low + 0.5 + row, text, ha="center", va="center", color=colour, size=8)
 
-    return draw
-
-
-def _finish(axes: Axes, x_title: str, y_title: str, handles: Sequence[Any], names: Sequence[str]) -> None:
-    axes.set(xlabel=x_title, ylabel=y_title)
-    axes.grid(axis="y", color="#e6e6e6")
-    axes.set_axisbelow(True)
-    if 1 < len(names) <= MOST_LABELS:
-        columns = max(1, min(4, 60 // (4 + max(map(len, names)))))
-        axes.figure.legend(handles, [_short(name, 60) for name in names], loc="outside upper center", ncols=columns)
+    return Drawing(draw, shown)
 
 
-def _short(name: object, most: int = 14) -> str:
-    text = printable(name)
-    return text if len(text) <= most else text[: most - 1] + "…"
+def sheet(bands: Mapping[str, np.ndarray], classes: Sequence[str]) -> Drawing:
+    """Bands of pictures, one above another, each with a block for every class."""
+    columns, rows = legible(classes, 10), legible(list(bands), 24)
+    if numbered := [name for name, text in rows.items() if text.startswith("#")]:  # apart from the classes' numbers
+        rows |= {name: f"#{rows[name]}" for name in numbered}
+
+    def draw(axes: Axes) -> None:
+        for row, band in enumerate(bands.values()):
+            axes.imshow(band, interpolation="none", extent=(0, len(classes), row + 0.95, row + 0.05))
+        axes.set(xlim=(0, len(classes)), ylim=(len(bands), 0))
+        axes.set_xticks(np.arange(len(classes)) + 0.5, columns.values())
+        axes.set_yticks(np.arange(len(bands)) + 0.5, rows.values())
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+
+    return Drawing(draw, columns | rows, (9.4, 0.5 + 0.8 * len(bands)))
+
+
+class _PlainLog(LogFormatter):
+    """Labels the ticks that matplotlib would, as plain numbers."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return f"{x:g}" if super().__call__(x, pos) else ""
+
+
+def _with_legend(names: Sequence[str], plot: Callable[[Axes, str], Any], x_title: str, y_title: str) -> Drawing:
+    shown = legible(names, 56) if len(names) > 1 else {}
+    columns = max(1, min(4, 66 // (6 + max(map(len, shown.values()), default=0))))
+
+    def draw(axes: Axes) -> None:
+        handles = [plot(axes, name) for name in names]
+        axes.set(xlabel=x_title, ylabel=y_title, axisbelow=True)
+        axes.grid(axis="y", color="#e6e6e6")
+        if shown:
+            axes.figure.legend(handles, shown.values(), loc="outside upper center", ncols=columns)
+
+    return Drawing(draw, shown, (4.6, max(3.5, 3 + 0.17 * len(shown) / columns)))
+
+
+def _unjoined(style: Mapping[str, Any]) -> dict[str, Any]:
+    return {**style, "linestyle": "none"}
+
+
+def _mean_and_sd(values: Sequence[float]) -> tuple[float, float]:
+    return float(np.mean(values)), float(np.std(values, ddof=len(values) > 1))

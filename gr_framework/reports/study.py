@@ -1,160 +1,127 @@
 """The report of a study: its configurations side by side."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
-from typing import Any
 
-from gr_framework.console import percent
-from gr_framework.errors import ScholarError
 from gr_framework.files import read_json, write_atomically
-from gr_framework.reports.figures import curves
-from gr_framework.reports.page import Section, write_page
-from gr_framework.reports.quality import TITLES, caption, final_rows, means, quality_table
-from gr_framework.reports.run import accuracy_curve, add_matrices, add_quality_figures, sample_table
-from gr_framework.reports.tables import Table, mean_and_sd, plus_minus
+from gr_framework.reports import causes
+from gr_framework.reports.accuracy import accuracy_curve, add_matrices, add_stability
+from gr_framework.reports.comparison import (
+    Repeats,
+    accuracy_table,
+    by_problem,
+    differences_table,
+    finding,
+    ranked,
+    read_study,
+    summary,
+)
+from gr_framework.reports.figures import curves, trade_off
+from gr_framework.reports.page import Link, Section, write_page
+from gr_framework.reports.quality import add_quality_figures, caption, quality_basis, quality_table
+from gr_framework.reports.records import basis, components, data_name
+from gr_framework.reports.samples import side_by_side
+from gr_framework.reports.styles import COLOURS, Styles, line_styles
+from gr_framework.reports.tables import Table
 
-# key in results.json: (title, scale, digits)
-COLUMNS = {
-    "final_accuracy": ("Final accuracy (%)", 100, 2),
-    "average_incremental_accuracy": ("Average incremental (%)", 100, 2),
-    "forgetting": ("Forgetting (points)", 100, 2),
-    "seconds": ("Seconds", 1, 0),
-    "generator_bytes": ("Generator (MB)", 1e-6, 2),
-    "stored_real_samples": ("Real samples kept", 1, 0),
+MOST_DRAWN = len(COLOURS)  # methods in a figure, and baselines of each kind
+BASELINES = ("joint", "fine-tuning", "buffer")
+COSTS = {
+    "bytes": ("Carried from task to task (MB)", lambda run: (run["generator_bytes"] + run["addon_bytes"]) / 1e6),
+    "time": ("Time for the whole run (s)", lambda run: run["seconds"]),
 }
 
 
-@dataclass(frozen=True)
-class Arm:
-    """One configuration, with its finished runs."""
-
-    label: str
-    role: str  # "method", "fine-tuning", "joint" or "buffer"
-    runs: list[Path]
-    results: list[dict[str, Any]]
-    quality: list[dict[str, Any]]
-    failed: int
-
-    def values(self, key: str) -> list[float | None]:
-        return [results[key] for results in self.results]
-
-    @property
-    def accuracy(self) -> float:
-        return fmean(value or 0 for value in self.values("final_accuracy"))
-
-    @property
-    def final_quality(self) -> dict[str, float]:
-        return means(row for quality in self.quality for row in final_rows(quality))
-
-
-def write_study_report(study: Path) -> tuple[Table, str]:
-    """Write summary.csv and report.html. Returns the main table and the finding."""
-    record = read_json(study / "study.json")
-    everything = [_read_arm(study, arm) for arm in record["arms"]]
-    arms = [arm for arm in everything if arm.results]
-    write_atomically(study / "summary.csv", _summary(everything).to_csv())
-    table = Table(
-        ["Configuration", "Seeds", *(title for title, _, _ in COLUMNS.values())],
-        [
-            [
-                arm.label,
-                len(arm.results),
-                *(_cell(arm.values(key), scale, digits) for key, (_, scale, digits) in COLUMNS.items()),
-            ]
-            for arm in everything
+def write_study_report(study: Path) -> list[Repeats]:
+    """Write summary.csv and report.html, and return what they are made from."""
+    everything = read_study(study)
+    rows = summary(everything)
+    write_atomically(study / "summary.csv", Table(list(rows[0]), [list(row.values()) for row in rows]).to_csv())
+    groups = by_problem(everything)
+    finished = [group for group in groups if ranked(group)]
+    sections = []
+    for number, group in enumerate(finished, 1):
+        for section in _sections(study, group, prefix=f"part-{number}-" if number > 1 else ""):
+            section.title = f"Part {number}: {section.title}" if len(finished) > 1 else section.title
+            sections.append(section)
+    runs = [(c.label, run) for c in everything for run in c.runs]
+    explained = [c for group in finished for c in ranked(group)[:MOST_DRAWN] if causes.measured(c.runs)]
+    write_page(
+        study,
+        title=f"Study {study.resolve().name}",
+        subject="; ".join(dict.fromkeys(f"{data_name(r.results)}, {r.results['scenario']}-IL" for _, r in runs)),
+        findings=[finding(group) for group in groups],
+        causes=[causes.largest_cause(c.label, causes.measured(c.runs)) for c in explained[:MOST_DRAWN]],
+        warnings=[
+            *read_json(study / "study.json")["failures"],
+            *dict.fromkeys(f"{label}: {text}" for label, run in runs for text in run.results["warnings"]),
         ],
+        sections=[*sections, _runs(study, everything)],
     )
-    accuracy = Section(
-        study, "Accuracy", "Mean ± standard deviation over seeds. A buffer keeps real rows in its generator's bytes."
-    )
-    accuracy.table("accuracy", table)
-    for name, text, left_out in (
-        ("accuracy", "Accuracy on all classes so far. Bands are one standard deviation.", ("buffer",)),
-        ("accuracy-detail", "The same without fine-tuning.", ("buffer", "fine-tuning")),
-    ):
-        shown = [arm for arm in arms if arm.role not in left_out]
-        methods, guides = (
-            {a.label: accuracy_curve(a.results) for a in shown if (a.role == "method") == m} for m in (True, False)
-        )
-        accuracy.figure(name, text, curves(methods, "After task", "Accuracy (%)", guides))
-    sections = [accuracy]
-    if scored := [arm for arm in arms if arm.quality]:
+    return everything
+
+
+def _sections(study: Path, group: Sequence[Repeats], prefix: str) -> list[Section]:
+    """For configurations that faced the same test."""
+    best = {c.label for role in ("method", *BASELINES) for c in ranked(group, role)[:MOST_DRAWN]}
+    drawn = [c for c in group if c.label in best]
+    methods = [c for c in drawn if c.role == "method"]
+    styles = line_styles([c.label for c in methods], [c.label for c in drawn if c.role != "method"])
+    results = methods[0].runs[0].results
+
+    note = "Mean ± standard deviation over seeds. A buffer keeps real rows in its generator's bytes."
+    note += f" Figures show the {MOST_DRAWN} most accurate." if len(methods) < len(ranked(group)) else ""
+    sections = [Section(study, "Accuracy", basis(results), note, prefix)]
+    sections[-1].table("accuracy", "After the last task", accuracy_table(group))
+    if (differences := differences_table(group)).rows:
+        sections[-1].table("differences", f"Against {ranked(group)[0].label}, seed by seed", differences)
+    _add_accuracy_figures(sections[-1], drawn, styles)
+
+    if explained := {c.label: measured for c in group if (measured := causes.measured(c.runs))}:
+        sections.append(Section(study, "Why it forgot", basis(results), causes.NOTE, prefix))
+        causes.add_causes(sections[-1], explained, styles)
+    if samples := side_by_side({c.label: c.runs[0].folder for c in methods}):
+        sections.append(Section(study, "Samples", "", "Without conditions, columns are not classes.", prefix))
+        sections[-1].figure("samples", "Each first seed's samples after the last task, above real images.", samples)
+    if scored := [c for c in group if c.quality]:
         example = scored[0].quality[0]
-        sections.append(
-            Section(
-                study, "Replay quality", f"After the last task, as means over classes and seeds. {caption(example)}"
-            )
-        )
-        sections[-1].table(
-            "quality", quality_table("Configuration", [(arm.label, arm.final_quality) for arm in scored], example)
-        )
-        add_quality_figures(sections[-1], {arm.label: arm.quality for arm in scored})
-    for arm in arms:
-        if arm.role == "method":
-            samples = sample_table(arm.runs[0])
-            sections.append(
-                Section(study, arm.label, "Its first seed.", folded=True, tables=[samples] if samples else [])
-            )
-            add_matrices(sections[-1], arm.runs[0], arm.results[0], f"{arm.runs[0].parent.name}-")
-    warnings = [
-        *record["failures"],
-        *dict.fromkeys(f"{a.label}: {text}" for a in arms for r in a.results for text in r["warnings"]),
-    ]
-    finding = _finding(arms)
-    write_page(study, title=f"Study {study.resolve().name}", finding=finding, warnings=warnings, sections=sections)
-    return table, finding
+        sections.append(Section(study, "Replay quality", quality_basis(results), caption(example), prefix))
+        table = quality_table("Configuration", [(c.label, c.final_quality) for c in scored], example)
+        sections[-1].table("quality", "After the last task", table)
+        add_quality_figures(sections[-1], {c.label: c.quality for c in methods if c.quality}, styles)
+    for c in methods:
+        name = f"{c.runs[0].folder.parent.name}-"
+        sections.append(Section(study, c.label, basis(results), "Its first seed.", name, folded=True))
+        add_matrices(sections[-1], c.runs[0])
+    return sections
 
 
-def _read_arm(study: Path, arm: dict[str, Any]) -> Arm:
-    folders = [study / run for run in arm["runs"]]
-    if not all(folder.resolve().is_relative_to(study.resolve()) for folder in folders):
-        raise ScholarError(f"{study / 'study.json'} names a run outside the study")
-    runs = [run for run in folders if (run / "results.json").exists()]
-    quality = [read_json(run / "quality.json") for run in runs if (run / "quality.json").exists()]
-    return Arm(
-        arm["label"],
-        arm["role"],
-        runs,
-        [read_json(run / "results.json") for run in runs],
-        quality,
-        len(folders) - len(runs),
-    )
+def _add_accuracy_figures(section: Section, drawn: Sequence[Repeats], styles: Styles) -> None:
+    lines = [c for c in drawn if c.role != "buffer"]
+    close = [c for c in drawn if c.role != "fine-tuning"]  # which would flatten the rest
+    figures = {"accuracy": ("Accuracy on all tasks so far. Bands are one standard deviation.", lines)}
+    if len(close) < len(drawn):
+        figures["accuracy-detail"] = "The same without fine-tuning.", [c for c in close if c.role != "buffer"]
+    for name, (text, shown) in figures.items():
+        series = {c.label: accuracy_curve(c.runs) for c in shown}
+        section.figure(name, text, curves(series, styles, "After task", "Accuracy (%)"))
+
+    for name, (title, cost_of) in COSTS.items():
+        points = {
+            c.label: [(cost_of(r.results), 100 * (r.results["final_accuracy"] or 0)) for r in c.runs] for c in close
+        }
+        if points := {label: pairs for label, pairs in points.items() if all(cost for cost, _ in pairs)}:
+            text = f"Final accuracy against {name}. Bars are one standard deviation."
+            section.figure(f"accuracy-against-{name}", text, trade_off(points, styles, title, "Final accuracy (%)"))
+    add_stability(section, {c.label: c.runs for c in lines}, styles)
 
 
-def _summary(arms: list[Arm]) -> Table:
-    header = [
-        "configuration",
-        "role",
-        "seeds",
-        "failed",
-        *(f"{key}{part}" for key in COLUMNS for part in ("", "_sd")),
-        *TITLES,
-    ]
+def _runs(study: Path, everything: Sequence[Repeats]) -> Section:
     rows = [
-        [arm.label, arm.role, len(arm.results), arm.failed]
-        + [value for key in COLUMNS for value in mean_and_sd(arm.values(key))]
-        + [arm.final_quality.get(name) for name in TITLES]
-        for arm in arms
+        [c.label, components(c.runs[0].results)]
+        + [Link(run.folder.name, run.folder.relative_to(study) / "report.html") for run in c.runs]
+        for c in everything
+        if c.runs
     ]
-    return Table(header, rows)
-
-
-def _cell(values: list[float | None], scale: float, digits: int) -> str:
-    return plus_minus(list(set(values)) if len(set(values)) == 1 else values, scale, digits)
-
-
-def _finding(arms: list[Arm]) -> str:
-    ranked = sorted(arms, key=lambda arm: -arm.accuracy)
-    methods = [arm for arm in ranked if arm.role == "method"]
-    if not methods:
-        return "No configuration finished."
-    text = f"The most accurate is {methods[0].label}, at {percent(methods[0].accuracy)}"
-    if len(methods) > 1:
-        text += f", ahead of {methods[1].label} at {percent(methods[1].accuracy)}"
-    others = [
-        f"{best.label} reaches {percent(best.accuracy)}"
-        for role in ("buffer", "joint", "fine-tuning")
-        if (best := next((arm for arm in ranked if arm.role == role), None))
-    ]
-    return f"{text}; {', '.join(others)}." if others else f"{text}."
+    table = Table(["Configuration", "Components", "Reports"], rows)
+    return Section(study, "Runs", "", "Each run has a page of its own.", tables=[("", table)])

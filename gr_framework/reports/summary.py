@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from gr_framework.console import percent, say, show_table, some
+from gr_framework.reports.tables import thinned
 
 TASK_HEADER = ("Task", "Classes", "When learned", "At the end", "Outcome")
+MOST_LINES = 25
 
 
 def outcome(learned: float | None, final: float | None, is_last: bool) -> str:
@@ -36,13 +38,18 @@ def finding(results: Mapping[str, Any]) -> str:
     tasks = len(results["accuracy_matrix"])
     scope = "the new classes' " if results["first_task"] > 1 else ""
     text = f"Final accuracy {percent(results['final_accuracy'])} on {scope}{results['scored_on']} data"
-    text += f" after {tasks} task{'s' * (tasks > 1)}"
+    text += f" after {tasks} task{'s' * (tasks > 1)} ({results['scenario']}-IL, mean over rows"
+    text += f"; {percent(results['task_mean_accuracy'])} over tasks)" if tasks > 1 else ")"
     if results["forgetting"] is not None:
         text += f", with {100 * results['forgetting']:.1f} points forgotten on average"
     text += f"; {results['stored_real_samples']:,} real samples kept."
     if "base_accuracy" in results:
         text += f" Base classes {percent(results['base_accuracy'])}, novel {percent(results['novel_accuracy'])},"
         text += f" harmonic mean {percent(results['harmonic_mean_accuracy'])}."
+    if (transfer := results.get("forward_transfer")) is not None:
+        text += f" Forward transfer {100 * transfer:+.1f} points."
+    if (gap := results.get("stability_gap")) is not None:
+        text += f" Stability gap {100 * gap:.1f} points."
     if (estimate := results.get("estimated_old_accuracy")) is not None:
         text += f" Old classes: {percent(estimate)}, an optimistic estimate from generated samples;"
         text += " `scholar evaluate` measures them on real data."
@@ -50,7 +57,10 @@ def finding(results: Mapping[str, Any]) -> str:
 
 
 def show_results(results: Mapping[str, Any]) -> None:
-    show_table(TASK_HEADER, task_rows(results))
+    rows = task_rows(results)
+    if len(rows) > MOST_LINES:
+        say(f"{MOST_LINES} of the {len(rows)} tasks; report.html has them all.")
+    show_table(TASK_HEADER, thinned(rows, MOST_LINES))
     say(finding(results))
     for name, value in results["addons"].items():
         say(f"{name}: {value:.3g}")

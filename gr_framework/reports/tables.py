@@ -6,7 +6,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}", "\n": " ", "\r": " "}
@@ -47,12 +49,17 @@ def mean_and_sd(values: Sequence[float | None]) -> tuple[float | None, float | N
 
 
 def plus_minus(values: Sequence[float | None], scale: float = 1, digits: int = 1) -> str:
+    """The mean, and the standard deviation if the values differ."""
     mean, sd = mean_and_sd(values)
-    return (
-        "n/a"
-        if mean is None
-        else " ± ".join(f"{scale * value:.{digits}f}" for value in (mean, sd) if value is not None)
-    )
+    if mean is None:
+        return "n/a"
+    return f"{scale * mean:z.{digits}f}" + (f" ± {scale * sd:.{digits}f}" if sd else "")
+
+
+def thinned(items: Sequence[T], most: int) -> list[T]:
+    """At most `most` items, evenly spaced, with the first and the last."""
+    positions = {round(step * (len(items) - 1) / (most - 1)) for step in range(most)}
+    return [item for position, item in enumerate(items) if position in positions]
 
 
 def _not_a_formula(cell: Any) -> Any:

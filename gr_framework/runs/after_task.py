@@ -63,7 +63,8 @@ def review(scholar: Scholar, stream: Stream, recorder: Recorder, started: float)
 def _inspect_replay(scholar: Scholar, real: Mapping[int, Tensor], recorder: Recorder) -> list[str]:
     """Save pictures of the samples, and name the classes that they lack."""
     samples, config = fixed_samples(scholar, SAMPLES), recorder.folder.setup.config
-    if scholar.encoded_spec.pixels:
+    # Samples can be near-copies of the data, so they are as private as real rows.
+    if scholar.encoded_spec.pixels and any(map(config.run.may_expose, (config.wandb.images, config.run.show_real))):
         picture, shown = recorder.folder.path / "samples" / f"task-{recorder.task:03}.png", samples[:, :SHOWN]
         write_atomically(picture, grid_png(shown.transpose(0, 1)))
         if config.run.may_expose(config.wandb.images):

@@ -8,7 +8,7 @@ from gr_framework.config.settings import read_config
 from gr_framework.data.sources import read_dataset
 from gr_framework.data.stream import Stream, make_stream
 from gr_framework.errors import ScholarError
-from gr_framework.files import read_json
+from gr_framework.reports.records import read_results
 
 
 def saved_options(run: Path) -> RunOptions | None:
@@ -35,7 +35,7 @@ def saved_stream(run: Path, data: str | None = None) -> Stream:
 def saved_results(run: Path) -> dict[str, Any]:
     if not (run / "results.json").exists():
         raise ScholarError(f"{run} holds no finished run; if it was interrupted, the same train command resumes it")
-    results = read_json(run / "results.json")
+    results = read_results(run)
     if "accuracy_matrix" not in results:
         raise ScholarError(f"{run} is a distilled scholar, not a training run; use its teacher's folder")
     return results

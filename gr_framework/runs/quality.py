@@ -12,7 +12,7 @@ from gr_framework.data.stream import Stream
 from gr_framework.errors import ScholarError
 from gr_framework.evaluation.judge import Judge
 from gr_framework.evaluation.perceptual import Perceptual, pretrained_trunk
-from gr_framework.evaluation.replay_quality import SAMPLES, Lab
+from gr_framework.evaluation.replay_quality import SAMPLES, SampleScorer
 from gr_framework.evaluation.samples import fixed_samples, real_samples
 from gr_framework.files import read_json, write_json
 from gr_framework.reports.quality import means_by
@@ -24,7 +24,7 @@ from gr_framework.scholar.scholar import Scholar
 from gr_framework.training.feeds import Rows
 
 
-def assess(
+def score_replay(
     run: Path, data: str | None = None, lpips: bool = True, device: str = "auto", trust_code: bool = False
 ) -> dict[str, Any]:
     """Write quality.json, add it to the report, and return it."""
@@ -41,27 +41,29 @@ def assess(
             perceptual, status = Perceptual(pretrained_trunk(), final.device), "VGG16"
         except ScholarError as error:
             warn(status := f"unavailable: {error}")
-    lab = Lab(train, test, spatial, Judge(train, spatial, final.device, options.public_data), perceptual)
+    scorer = SampleScorer(
+        train, test, spatial, Judge(train, spatial, final.device, options.may_expose(options.cache)), perceptual
+    )
 
     rows = []
     earliest: dict[int, Tensor] = {}
     for entry in tqdm(read_json(run / "history.json")["tasks"], "scoring tasks", leave=False, disable=None):
         scholar = Scholar.load(run, entry["task"], device=device, trust_code=trust_code)
-        samples = {number: x for number, x in _replayed(scholar).items() if number in lab.training}
-        for number, together in lab.score_together(samples).items():
+        samples = {number: x for number, x in _replayed(scholar).items() if number in scorer.training}
+        for number, together in scorer.score_together(samples).items():
             task, label, _ = scholar.syllabus.conditions[number]
             correct, total = entry["scores"][task + 1 - results["first_task"]].get(str(label), (0, 0))
             row = {"task": entry["task"], "condition": number, "class": label, "age": entry["task"] - task - 1}
-            row |= {"retained": correct / total if total else None, **lab.score(number, samples[number]), **together}
+            row |= {"retained": correct / total if total else None, **scorer.score(number, samples[number]), **together}
             if final.generator.conditional:  # otherwise no latent belongs to a class
-                row |= lab.drift(earliest.setdefault(number, samples[number]), samples[number])
+                row |= scorer.drift(earliest.setdefault(number, samples[number]), samples[number])
             rows.append(row)
-    floor = [{"condition": number, **lab.floor(number)} for number in lab.training]
-    quality = {"feature_space": lab.judge.description, "lpips": status, "rows": rows, "floor": floor}
+    floor = [{"condition": number, **scorer.floor(number)} for number in scorer.training]
+    quality = {"feature_space": scorer.judge.description, "lpips": status, "rows": rows, "floor": floor}
     write_json(run / "quality.json", quality)
     write_run_report(run, results)
 
-    with Tracker(saved_logging(run), run, {"feature_space": lab.judge.description}, job="quality") as tracker:
+    with Tracker(saved_logging(run), run, {"feature_space": scorer.judge.description}, job="quality") as tracker:
         for task, means in means_by("task", rows).items():
             tracker.log({"task": task} | {f"quality/{name}": value for name, value in means.items()})
     return quality

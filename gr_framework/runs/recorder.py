@@ -1,5 +1,6 @@
 """The monitor of a run: progress bars, metrics.jsonl, W&B and snapshots."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,6 +37,8 @@ class Recorder(Progress):
         self.snapshots = Snapshots(folder.path, task, folder.setup.config.run.snapshot_seconds)
         self.mix: dict[str, float] = {}
         self.alive: dict[str, bool] = {}  # whether each loss term has been other than zero
+        self.steps_before = _steps_logged(folder, before=task)
+        self.last_step: dict[str, int] = {}
 
     def on_mix(self, rows: Mapping[str, int], replay_weight: float) -> None:
         self.mix = {**rows, "replay_weight": replay_weight}
@@ -45,7 +48,7 @@ class Recorder(Progress):
             return
         terms = {f"{phase}/{name}": value for name, value in losses.items()}
         self.alive |= {name: self.alive.get(name, False) or value != 0 for name, value in terms.items()}
-        self.log({f"{phase}/step": (self.task - 1) * steps + step, **terms})
+        self.log({f"{phase}/step": self._total_step(phase, step), **terms})
         super().on_losses(phase, step, steps, losses)
 
     def on_state(self, phase: str, state: Mapping[str, Tensor], finished: bool) -> None:
@@ -57,3 +60,18 @@ class Recorder(Progress):
     def log(self, values: Mapping[str, Any]) -> None:
         self.folder.log({"task": self.task, **values})
         self.tracker.log({"task": self.task, **values})
+
+    def _total_step(self, phase: str, step: int) -> int:
+        """The step, counted over the whole run. Tasks differ in length, and a phase may come twice in one."""
+        axis = f"{phase}/step"
+        if step <= self.last_step.get(axis, 0):
+            self.steps_before[axis] = self.steps_before.get(axis, 0) + self.last_step[axis]
+        self.last_step[axis] = step
+        return self.steps_before.get(axis, 0) + step
+
+
+def _steps_logged(folder: RunFolder, before: int) -> dict[str, int]:
+    """Each phase's last step in earlier tasks. It comes from the log, so that a resumed run counts on."""
+    log = folder.path / "metrics.jsonl"
+    rows = map(json.loads, log.read_bytes().splitlines() if log.exists() and is_first_process() else [])
+    return {key: value for row in rows if row["task"] < before for key, value in row.items() if key.endswith("/step")}

@@ -12,7 +12,8 @@ from gr_framework.console import is_first_process, say, some, warn
 from gr_framework.devices import choose_device, process_group, wait_for_all_ranks
 from gr_framework.errors import ScholarError
 from gr_framework.evaluation.accuracy import estimate_old_accuracy, summarise
-from gr_framework.files import read_json, write_json
+from gr_framework.files import write_json
+from gr_framework.reports.records import read_results
 from gr_framework.reports.run import write_run_report
 from gr_framework.reports.summary import show_results
 from gr_framework.runs.after_task import review
@@ -33,7 +34,7 @@ def train(out: str | Path | None = None, *, trust_code: bool = False, **settings
     folder.inspect()
     if len(folder.history) == len(stream) and (folder.path / "results.json").exists():
         say(f"{folder.path} has finished already.")
-        results = read_json(folder.path / "results.json")
+        results = read_results(folder.path)
         show_results(results)
         return results
 
@@ -53,7 +54,7 @@ def train(out: str | Path | None = None, *, trust_code: bool = False, **settings
             if not is_first_process():
                 return {}
             results = _results(scholar, folder)
-            tracker.log({key: value for key, value in results.items() if isinstance(value, int | float)})
+            tracker.log_results(results, folder.history[-1]["confusion"])
             write_run_report(folder.path, results)
             write_json(folder.path / "results.json", results)
     show_results(results)

@@ -3,31 +3,44 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from gr_framework.config.resolution import Config
-from gr_framework.config.settings import Settings, normal_key
+from gr_framework.config.settings import Settings, flatten, normal_key
 from gr_framework.errors import ScholarError
 from gr_framework.registry import section_of
 from gr_framework.runs.folder import identity_key
 from gr_framework.runs.setup import set_up
 
-MAX_ARMS = 500
+MAX_CONFIGURATIONS = 500
+
+Axes = list[tuple[str, list[Any]]]  # each varied setting, and its values
+Grid = str | Sequence[str] | Mapping[str, Any]
+
+
+def read_axes(grid: Grid) -> Axes:
+    """From `KEY=A,B` texts, or from a mapping of each setting to its values."""
+    if isinstance(grid, Mapping):
+        return [(key, _values(values)) for key, values in flatten(grid).items()]
+    texts = (axis.partition("=") for axis in ([grid] if isinstance(grid, str) else grid))
+    return [(normal_key(key), _values(values)) for key, _, values in texts]
 
 
 @dataclass(frozen=True)
-class Arm:
+class Configuration:
     label: str
-    role: str
+    role: str  # "method", "fine-tuning", "joint" or "buffer"
     varied: Settings
     config: Config
     key: str  # of everything but the seed
 
-    def folder(self, seed: int) -> Path:
+    @property
+    def folder(self) -> Path:
         name = re.sub("[^a-z0-9]+", "-", self.label.lower())[:40].strip("-")
-        return Path("runs", f"{name}-{self.key[:8]}", f"seed-{seed}")
+        return Path("runs", f"{name}-{self.key[:8]}")
 
 
 @dataclass(frozen=True)
@@ -35,49 +48,56 @@ class Design:
     shared: Settings
     trust_code: bool
 
-    def methods(self, grid: Sequence[str]) -> list[Arm]:
-        """`grid` holds axes as KEY=A,B. Every arm is validated here, before any of them runs."""
-        axes = self._axes(grid)
-        if (count := math.prod(map(len, axes.values()))) > MAX_ARMS:
-            raise ScholarError(f"{count:,} configurations exceed the limit of {MAX_ARMS} for a study")
-        arms = _distinct(self._arm("method", dict(zip(axes, row, strict=True))) for row in product(*axes.values()))
-        for key in [*self.shared, *axes]:
-            if not any(_applies(key, arm.config) for arm in arms):
+    def methods(self, axes: Axes) -> list[Configuration]:
+        """Every configuration is validated here, before any of them runs."""
+        keys = [key for key, _ in axes]
+        for key, values in axes:
+            if not values or keys.count(key) > 1 or key in (*self.shared, "seed", "out"):
+                raise ScholarError(f"cannot vary '{key}': write KEY=A,B for a setting that is not also fixed")
+        if (count := math.prod(len(values) for _, values in axes)) > MAX_CONFIGURATIONS:
+            raise ScholarError(f"{count:,} configurations exceed the limit of {MAX_CONFIGURATIONS} for a study")
+        combinations = (dict(zip(keys, row, strict=True)) for row in product(*(values for _, values in axes)))
+        methods = _distinct(self._configure("method", varied) for varied in combinations)
+        for key in [*self.shared, *keys]:
+            if not any(_applies(key, method.config) for method in methods):
                 raise ScholarError(f"{key} would have no effect on any run of this study")
-        return arms
+        return methods
 
-    def baselines(self, methods: Sequence[Arm], generator_bytes: Mapping[str, int]) -> list[Arm]:
-        """Both bounds, and a buffer of real rows for each arm whose generator's size is known."""
+    def chosen(self, candidate: Configuration) -> Configuration:
+        """A configuration of another design, with this one's shared settings."""
+        return replace(self._configure("method", candidate.varied), label=f"{candidate.label} (chosen)")
+
+    def baselines(self, methods: Sequence[Configuration], generator_bytes: Mapping[str, int]) -> list[Configuration]:
+        """Both bounds, and a buffer of real rows for each method whose generator's size is known."""
         bounds, buffers = [], []
-        for arm in methods:
-            kept = {key: value for key, value in arm.varied.items() if not key.startswith("replay.")}
-            bounds.append(self._arm("fine-tuning", kept, "fine-tuning", {"generator": None, "addons": []}))
-            bounds.append(self._arm("joint", kept, "joint training", {"generator": None, "addons": ["joint"]}))
-            if size := generator_bytes.get(arm.key):
-                name = f"real buffer of {size / 1e6:.3g} MB (as {section_of(str(arm.config.run.generator))})"
-                buffer = {"generator": None, "addons": ["rehearsal"], "rehearsal.budget_bytes": size}
-                buffers.append(self._arm("buffer", kept, name, buffer))
+        for method in methods:
+            bounds.append(self._baseline(method, "fine-tuning", "fine-tuning", {"addons": []}))
+            bounds.append(self._baseline(method, "joint", "joint training", {"addons": ["joint"]}))
+            if size := generator_bytes.get(method.key):
+                name = f"real buffer of {size / 1e6:.3g} MB (as {section_of(str(method.config.run.generator))})"
+                buffer = {"addons": ["rehearsal"], "rehearsal.budget_bytes": size}
+                buffers.append(self._baseline(method, "buffer", name, buffer))
         return _distinct([*methods, *bounds, *buffers])[len(methods) :]
 
-    def _arm(self, role: str, varied: Settings, name: str = "", overrides: Settings | None = None) -> Arm:
-        setup = set_up(self.shared | varied | (overrides or {}), self.trust_code, strict=False)
+    def _baseline(self, method: Configuration, role: str, name: str, overrides: Settings) -> Configuration:
+        varied = {key: value for key, value in method.varied.items() if not key.startswith("replay.")}
+        return self._configure(role, varied, name, overrides | {"generator": None})
+
+    def _configure(self, role: str, varied: Settings, name: str = "", fixed: Settings | None = None) -> Configuration:
+        setup = set_up(self.shared | varied | (fixed or {}), self.trust_code, strict=False)
         config = setup.config
         config.make_scholar()  # refuses add-ons that clash
         varied = {key: value for key, value in varied.items() if _applies(key, config)}
         method = "+".join(section_of(part) for part in (config.run.generator, *config.run.addons) if part)
         details = [f"{key}={value}" for key, value in varied.items() if key not in ("generator", "addons")]
-        key = identity_key(setup, without=["seed"])
-        return Arm(", ".join([name or method or "none", *details]), role, varied, config, key)
+        label = ", ".join([name or method or "none", *details])
+        return Configuration(label, role, varied, config, identity_key(setup, without=["seed"]))
 
-    def _axes(self, grid: Sequence[str]) -> dict[str, list[str]]:
-        axes: dict[str, list[str]] = {}
-        for axis in grid:
-            key, _, values = axis.partition("=")
-            if not values or normal_key(key) in (*axes, *self.shared, "seed", "out"):
-                raise ScholarError(f"cannot vary '{axis}': write KEY=A,B for a setting that is not also fixed")
-            # A plus joins the items of a list, except in a number such as 1e+3.
-            axes[normal_key(key)] = [re.sub(r"(?<![0-9]e)\+", ",", value.strip()) for value in values.split(",")]
-        return axes
+
+def _values(given: Any) -> list[Any]:
+    if isinstance(given, str):  # a plus joins the items of a list, except in a number such as 1e+3
+        return [re.sub(r"(?<![0-9]e)\+", ",", value.strip()) for value in given.split(",") if value.strip()]
+    return list(given) if isinstance(given, Iterable) else [given]
 
 
 def _applies(key: str, config: Config) -> bool:
@@ -87,8 +107,10 @@ def _applies(key: str, config: Config) -> bool:
     return section_of(section) in ("", "solver", "encoder", "replay", "wandb", *config.sections)
 
 
-def _distinct(arms: Iterable[Arm]) -> list[Arm]:
-    first: dict[str, Arm] = {}
-    for arm in arms:
-        first.setdefault(arm.key, arm)
+def _distinct(configurations: Iterable[Configuration]) -> list[Configuration]:
+    """The first of those that would be the same run, each with a label of its own."""
+    first: dict[str, Configuration] = {}
+    for each in configurations:
+        taken = any(each.label == other.label for other in first.values())
+        first.setdefault(each.key, replace(each, label=f"{each.label} [{each.key[:4]}]") if taken else each)
     return list(first.values())

@@ -4,16 +4,19 @@ import os
 import queue
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from gr_framework.cli import main
 from gr_framework.errors import ScholarError
 from gr_framework.files import read_json
+
+ENTRY_POINT = "gr_framework.cli.job"
+QUALITY_LEVELS = ("none", "judge", "full")
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Job:
         log = self.out.with_suffix(".log")
         with log.open("wb") as file:
             # -P keeps the user's own generators.py from shadowing the package.
-            command = [sys.executable, "-P", "-m", __name__, str(self.out), self.quality]
+            command = [sys.executable, "-P", "-m", ENTRY_POINT, str(self.out), self.quality]
             code = subprocess.call(
                 command, stdout=file, stderr=file, stdin=subprocess.DEVNULL, env=os.environ | (environment or {})
             )
@@ -69,15 +72,17 @@ def run_locally(jobs: Sequence[Job], at_once: int | None) -> Outcomes:
         pool.shutdown(cancel_futures=True)
 
 
-def run_on_slurm(jobs: Sequence[Job], study: Path, parameters: Sequence[str]) -> Outcomes:
+def run_on_slurm(jobs: Sequence[Job], study: Path, parameters: Sequence[str] | Mapping[str, Any]) -> Outcomes:
     """One job array. `cluster=local` tries the same path without Slurm."""
     try:
         import submitit
     except ImportError:
         raise ScholarError("--slurm needs submitit; install gr-framework with its [slurm] extra") from None
-    values = {
-        key: int(value) if value.isdecimal() else value for key, _, value in (p.partition("=") for p in parameters)
-    }
+    if isinstance(parameters, Mapping):
+        values = dict(parameters)
+    else:
+        texts = (parameter.partition("=") for parameter in parameters)
+        values = {key: int(value) if value.isdecimal() else value for key, _, value in texts}
     try:
         executor = submitit.AutoExecutor(study / "slurm", cluster=str(values.pop("cluster", "slurm")))
         executor.update_parameters(**{"timeout_min": 720, **values})
@@ -89,12 +94,3 @@ def run_on_slurm(jobs: Sequence[Job], study: Path, parameters: Sequence[str]) ->
             yield job, handle.result()
         except RuntimeError as error:  # cancelled, out of time, or its node failed
             yield job, str(error).strip().partition("\n")[0]
-
-
-if __name__ == "__main__":
-    out, level = sys.argv[1:]
-    # The study wrote this config, from flags and runs that its user had trusted.
-    failed = main(["train", f"--config={out}.yaml", f"--out={out}", "--trust-code"])
-    if not failed and level != "none":
-        failed = main(["quality", out, "--trust-code", *["--no-lpips"] * (level != "full")])
-    sys.exit(failed)

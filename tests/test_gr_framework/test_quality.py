@@ -15,7 +15,7 @@ from generators.mixture import Mixture
 from gr_framework.evaluation.judge import Judge
 from gr_framework.evaluation.metrics import compare, frechet_distance, kernel_distance
 from gr_framework.evaluation.perceptual import Perceptual
-from gr_framework.evaluation.replay_quality import Lab
+from gr_framework.evaluation.replay_quality import SampleScorer
 from gr_framework.training.feeds import Rows
 
 CPU = torch.device("cpu")
@@ -41,45 +41,47 @@ def perceptual():
 
 
 @pytest.fixture(scope="module")
-def lab(perceptual):
+def scorer(perceptual):
     train = rows(0, 1, 2, 3, part="train")
-    return Lab(train, rows(0, 1, 2, 3, part="test"), True, Judge(train, True, CPU, cache=False), perceptual)
+    return SampleScorer(train, rows(0, 1, 2, 3, part="test"), True, Judge(train, True, CPU, cache=False), perceptual)
 
 
 @pytest.fixture(scope="module")
-def floor(lab):
-    return lab.floor(2)
+def floor(scorer):
+    return scorer.floor(2)
 
 
 def blurred(x):
     return F.avg_pool2d(x, 3, stride=1, padding=1)
 
 
-def test_blur_moves_the_distances(lab, floor):
-    scores = lab.score(2, blurred(lab.held_out[2]))
+def test_blur_moves_the_distances(scorer, floor):
+    scores = scorer.score(2, blurred(scorer.held_out[2]))
     assert scores["frechet"] > 3 * floor["frechet"]
     assert scores["kernel"] > 3 * abs(floor["kernel"])
     assert scores["precision"] < floor["precision"] / 2
-    assert lab.drift(lab.held_out[2], blurred(lab.held_out[2]))["lpips_drift"] > 0
-    assert lab.drift(lab.held_out[2], lab.held_out[2])["lpips_drift"] == 0
+    assert scorer.drift(scorer.held_out[2], blurred(scorer.held_out[2]))["lpips_drift"] > 0
+    assert scorer.drift(scorer.held_out[2], scorer.held_out[2])["lpips_drift"] == 0
 
 
-def test_mode_collapse_moves_recall_and_diversity(lab, floor):
-    scores = lab.score(2, lab.held_out[2][:1].expand(50, -1, -1, -1))
+def test_mode_collapse_moves_recall_and_diversity(scorer, floor):
+    scores = scorer.score(2, scorer.held_out[2][:1].expand(50, -1, -1, -1))
     assert scores["recall"] == 0 < 0.7 < floor["recall"]
     assert scores["lpips_diversity"] < floor["lpips_diversity"] / 100
     assert floor["frechet"] < scores["frechet"] < float("inf")
 
 
-def test_swapped_labels_move_label_accuracy_and_the_probe(lab, floor):
-    assert lab.score(2, lab.held_out[3])["label_accuracy"] < 0.1 < 0.9 < floor["label_accuracy"]
-    scores = lab.score_together({0: lab.held_out[0], 1: lab.held_out[0], 2: lab.held_out[3], 3: lab.held_out[2]})
+def test_swapped_labels_move_label_accuracy_and_the_probe(scorer, floor):
+    assert scorer.score(2, scorer.held_out[3])["label_accuracy"] < 0.1 < 0.9 < floor["label_accuracy"]
+    scores = scorer.score_together(
+        {0: scorer.held_out[0], 1: scorer.held_out[0], 2: scorer.held_out[3], 3: scorer.held_out[2]}
+    )
     assert scores[2]["train_on_generated"] < 0.1
     assert scores[1]["balance"] < 0.1 < 1.8 < scores[0]["balance"]
 
 
-def test_copied_training_images_are_noticed(lab, floor):
-    scores = lab.score(2, lab.training[2][:30] / 255)
+def test_copied_training_images_are_noticed(scorer, floor):
+    scores = scorer.score(2, scorer.training[2][:30] / 255)
     assert scores["lpips_nearest"] < floor["lpips_nearest"] / 100
     assert scores["nearest_training"] < floor["nearest_training"] / 100
 

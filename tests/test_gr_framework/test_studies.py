@@ -42,8 +42,9 @@ def test_a_study_adds_baselines_survives_a_failure_and_skips_finished_runs(schol
     assert "group: study" in (buffer / "config.yaml").read_text()
 
     page = Path("study/report.html").read_text()
-    assert "The most accurate is mixture" in page
-    assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert "mixture reaches" in page
+    assert all(source.startswith("data:") for source in re.findall(r'src="([^"]*)', page))
+    assert [Path("study", link).exists() for link in re.findall(r'href="([^"]*)', page)] == [True] * 4
     assert "1 runs to do; 1 are finished already" in scholar(*flags, code=2)
 
 
