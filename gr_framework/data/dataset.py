@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -80,7 +79,7 @@ class Dataset:
         pieces: list[object] = []
         for split in filter(None, (self.train, self.test)):
             files = split.x.paths if isinstance(split.x, ImageFiles) else None
-            pieces += [split.y, content_key(map(Path.read_bytes, files)) if files else split.x]
+            pieces += [split.y, content_key(split.x.keys()) if files else split.x]
         return content_key(pieces)
 
 

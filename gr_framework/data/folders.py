@@ -1,91 +1,158 @@
-"""Data sets as one folder of images per class."""
+"""Which folders of a tree are splits and which are classes. A tree that could mean two things is refused."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gr_framework.console import some, warn
-from gr_framework.data.dataset import Dataset, Split, respell
+from gr_framework.data.dataset import Dataset, Split
 from gr_framework.data.images import ImageFiles
-from gr_framework.data.labels import natural, tidy
-from gr_framework.errors import ScholarError
+from gr_framework.data.splits import assemble, role_of
+from gr_framework.data.trees import Member, Tree, is_tree, list_tree
+from gr_framework.errors import ScholarError, unknown
 
-MAX_FILES = 500_000
-READABLE = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif"}
-UNREADABLE = {".heic", ".heif", ".cr2", ".nef", ".arw", ".dng", ".jxl"}  # pictures, so never skipped silently
-LITTER = {"__macosx", "@eadir", "__pycache__", "$recycle.bin", "thumbs.db", "desktop.ini"}
-SPLITS = {"train": ("train", "training"), "test": ("test", "testing", "val", "valid", "validation")}
-
-
-def read_folder(root: Path) -> Dataset:
-    children = {child.name.casefold(): child for child in _visible(root) if child.is_dir()}
-    train, test = (next((children[name] for name in names if name in children), None) for names in SPLITS.values())
-    # A class may be called "train" too: a split holds folders, and a class holds images.
-    if train is None or not any(child.is_dir() for child in _visible(train)):
-        train, test = root, None
-    elif unused := [child.name for child in children.values() if child not in (train, test)]:
-        warn(f"{root}: using {train.name}/{f' and {test.name}/' if test else ''}, not {some(unused)}")
-    training = _read_classes(train)
-    classes = sorted(set(training.y.tolist()), key=natural)
-    if test is None:
-        return Dataset(training, None, classes)
-    testing = _read_classes(test)
-    names = respell(testing.y.tolist(), classes)
-    return Dataset(training, Split(testing.x, np.array([names[label] for label in testing.y.tolist()])), classes)
+PICTURES = r"(jpeg)?(images?|imgs?)"
+ANNOTATIONS = r"labels?|masks?|annotations?|anns?|gt|ground.?truths?|segmentation\w*|segs?|trimaps?|targets?"
+TABLE = "give a table of paths and labels"
 
 
-def find_images(paths: Sequence[Path]) -> list[Path]:
-    """These files, and the images at any depth in these folders."""
-    found: list[Path] = []
+def read_folder(path: Path, classes: str | None = None) -> Dataset:
+    """`classes` says which folders of a nested tree are the classes: "top" or "leaf"."""
+    if classes not in (None, "top", "leaf"):
+        raise unknown("--classes", str(classes), ("top", "leaf"))
+    whole = list_tree(path)
+    root = _unwrapped(whole)
+    splits: dict[str, Split] = {}
+    known: set[str] = set()
+    for name, tree in _find_splits(root, classes).items():
+        folders = _find_classes(_unwrapped(tree, known if classes == "top" else ()), classes)
+        if not classes and not known:
+            _refuse_annotated(whole, folders)
+        images = [folder.all_images() for folder in folders]
+        labels = np.repeat([folder.name for folder in folders], list(map(len, images)))
+        splits[name] = Split(ImageFiles([image for each in images for image in each]), labels)
+        known = known or {folder.name.casefold() for folder in folders}
+        _warn_of_others(tree.path, folders)
+    return assemble(splits)
+
+
+def find_images(paths: Sequence[Path]) -> list[Path | Member]:
+    """These files, and the images at any depth in these folders and zips."""
+    found: list[Path | Member] = []
     for path in paths:
         if not path.exists():
             raise ScholarError(f"{path} does not exist")
-        found += _images_in(path) if path.is_dir() else [path]
+        if is_tree(path):
+            found += (tree := list_tree(path)).all_images()
+            _warn_of_others(path, [tree])
+        else:
+            found.append(path)
     return found
 
 
-def _read_classes(root: Path) -> Split:
-    paths: list[Path] = []
-    labels: list[str] = []
-    seen: dict[str, Path] = {}
-    for child in _visible(root):
-        if not child.is_dir():
-            if child.suffix.lower() in READABLE:
-                raise ScholarError(f"{child} is in no class folder; put each class's images in a folder of its name")
-        elif images := _images_in(child, MAX_FILES - len(paths)):
-            name = tidy(child.name)
-            if seen.setdefault(name.casefold(), child) != child:
-                raise ScholarError(f"'{seen[name.casefold()]}' and '{child}' may be one class; merge or rename them")
-            paths += images
-            labels += [name] * len(images)
-        else:
-            warn(f"{child} holds no images, so it is not a class")
-    if not paths:
-        raise ScholarError(f"{root} holds no class folders with images")
-    return Split(ImageFiles(paths), np.array(labels))
+def _warn_of_others(root: Path, trees: Sequence[Tree]) -> None:
+    if others := [file.name for tree in trees for folder in tree.walk() for file in folder.others]:
+        warn(f"{root}: skipped files that are not named as images: {some(others, 3)}")
 
 
-def _images_in(folder: Path, room: int = MAX_FILES) -> list[Path]:
-    images: list[Path] = []
-    others: list[Path] = []
-    visited, pending = set(), [folder]
-    while pending:
-        current = pending.pop()
-        if (real := current.resolve()) in visited:  # a link may lead back up the tree
-            continue
-        visited.add(real)
-        for child in _visible(current):
-            if (suffix := child.suffix.lower()) in UNREADABLE:
-                raise ScholarError(f"cannot read {child}: convert {suffix} files to JPEG or PNG")
-            (pending if child.is_dir() else images if suffix in READABLE else others).append(child)
-        if len(images) > room:
-            raise ScholarError(f"{folder} takes the data past the limit of {MAX_FILES:,} images")
+def _unwrapped(tree: Tree, classes: Collection[str] = ()) -> Tree:
+    """Past any folders that only hold one folder of folders."""
+    while not tree.images and len(inner := tree.branches) == 1 and inner[0].branches:
+        if inner[0].name.casefold() in classes or _holds_most(inner[0]):
+            break
+        tree = inner[0]
+    return tree
+
+
+def _holds_most(folder: Tree) -> bool:
+    """Whether most of a folder's images lie directly in it, which makes it a class."""
+    return 2 * len(folder.images) >= sum(len(inner.images) for inner in folder.walk())
+
+
+def _find_splits(root: Tree, classes: str | None) -> dict[str, Tree]:
+    """The training split first. A class may be called "train" too: a split holds folders, and a class images."""
+    branches = root.branches
+    named = [folder for folder in branches if role_of(folder.name)]
+    splits = sorted((f for f in named if not _holds_most(f)), key=lambda folder: role_of(folder.name) != "train")
+    roles = [role_of(folder.name) for folder in splits]
+    others = [folder for folder in branches if all(folder is not split for split in splits)]
+    if "train" not in roles:
+        _refuse_stray_splits(root, named, classes)
+        return {"train": root}
+    if len(splits) == 1 and (unsure := [f.name for f in others if not role_of(f.name)]) and len(named) == 1:
+        if classes == "top":
+            return {"train": root}
+        raise ScholarError(
+            f"{root.path}: {splits[0].name} may be the training split, or a class beside {some(unsure, 3)}; "
+            f"give --data {splits[0].path}, or --classes top"
+        )
+    if len(set(roles)) < len(roles):
+        raise ScholarError(f"{root.path} has several splits of one kind in {some([f.name for f in splits])}; keep one")
     if others:
-        warn(f"{folder}: skipped files that are not named as images: {some([path.name for path in others], 3)}")
-    return images
+        warn(f"{root.path}: using {some([f.name for f in splits])}, not {some([folder.name for folder in others])}")
+    return {folder.name: folder for folder in splits}
 
 
-def _visible(folder: Path) -> list[Path]:
-    children = (c for c in folder.iterdir() if not c.name.startswith(".") and c.name.casefold() not in LITTER)
-    return sorted(children, key=lambda child: natural(tidy(child.name)))
+def _refuse_stray_splits(root: Tree, named: Sequence[Tree], classes: str | None) -> None:
+    """Splits that hold no classes, or that lie deeper in the tree."""
+    names, roles = [folder.name for folder in named], {role_of(folder.name) for folder in named}
+    lone = len(root.branches) == 1 and roles and re.fullmatch(r"train(ing)?|test", names[0].casefold())
+    if not classes and (lone or (len(roles) > 1 and len(root.branches) <= len(named) + 1)):
+        raise ScholarError(
+            f"{root.path}: {some(names)} look like splits without class folders; {TABLE}, "
+            "or --classes top if they are classes"
+        )
+    holders = [str(folder.path) for folder in root.walk() if folder is not root and _has_splits(folder)]
+    if len(holders) == 1 or (holders and classes != "top"):
+        merged = ", or --classes top to ignore the splits" if holders[1:] else ""
+        raise ScholarError(f"{root.path} has splits further down; give --data {some(holders, 3)}{merged}")
+
+
+def _has_splits(tree: Tree) -> bool:
+    roles = {role_of(folder.name) for folder in tree.branches} - {None}
+    return "train" in roles and len(roles) > 1
+
+
+def _find_classes(root: Tree, classes: str | None) -> list[Tree]:
+    top = root.branches
+    if root.images:
+        raise ScholarError(
+            f"{root.images[0]} is in no class folder; put each class in a folder of its name, or {TABLE}"
+        )
+    if not top:
+        raise ScholarError(f"{root.path} holds no class folders with images")
+    if empty := sorted(root.folders.keys() - {folder.path.name for folder in top}):
+        warn(f"{root.path}: {some(empty)} holds no images, so it is not a class")
+    leaves = [folder for folder in root.walk() if folder.images]
+    only_images = len(leaves) == len(top) > 1 and all(re.fullmatch(PICTURES, leaf.name.casefold()) for leaf in leaves)
+    if not classes and not only_images and not all(map(_holds_most, top)):
+        _refuse_annotated(root, leaves)
+        readings = [f"{len(found)} ({some([folder.name for folder in found], 3)})" for found in (top, leaves)]
+        raise ScholarError(
+            f"{root.path} has folders within folders; choose the classes: "
+            f"--classes top gives {readings[0]}, and --classes leaf gives {readings[1]}"
+        )
+    seen: dict[str, Tree] = {}
+    for folder in leaves if classes == "leaf" else top:
+        if classes == "leaf" and folder.branches:
+            raise ScholarError(f"{folder.images[0]} is in no innermost folder; move it into one, or use --classes top")
+        if (other := seen.setdefault(folder.name.casefold(), folder)) is not folder:
+            raise ScholarError(f"'{other.path}' and '{folder.path}' may be one class; merge or rename them, or {TABLE}")
+    return list(seen.values())
+
+
+def _refuse_annotated(root: Tree, folders: Sequence[Tree]) -> None:
+    """Data for detection or segmentation have their labels in files, so their folders are not classes."""
+    names = {folder.name.casefold() for folder in folders}
+    pictures, masks = ([n for n in names if re.search(rf"(^|[\W_])({kind})$", n)] for kind in (PICTURES, ANNOTATIONS))
+    annotated = bool(pictures and masks) or any(re.fullmatch(PICTURES, name) for name in names if len(names) <= 2)
+    if len(folders) == 1 and not annotated:
+        notes = {file.stem for folder in root.walk() for file in folder.others}
+        annotated = all(Path(str(image)).stem in notes for image in folders[0].images or [""])
+    if annotated:
+        raise ScholarError(
+            f"{folders[0].path.parent}: {some(sorted(names), 3)} looks like data for detection or segmentation, "
+            f"not classes; put each class in a folder of its name, or {TABLE}"
+        )

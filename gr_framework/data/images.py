@@ -1,34 +1,33 @@
 """Image files, decoded a batch at a time so that memory stays bounded."""
 
+import hashlib
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
 from torch import Tensor
 
-from gr_framework.errors import ScholarError
+from gr_framework.data.decoding import File, read_header, read_image, read_values
+from gr_framework.data.scale import Range
 
-MAX_PIXELS = 80_000_000
 SMALL_SIDE = 64  # images up to this size are learned as they are
 REDUCED_SIDE = 32  # and larger ones, when there is no encoder, at this size
 SURVEYED = 200
 
-# Listed, because some of the other formats that Pillow knows start outside programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
+Fact = TypeVar("Fact")
 
 
 @dataclass(frozen=True)
 class ImageFiles:
-    paths: Sequence[Path]
+    paths: Sequence[File]
     shape: tuple[int, ...] = ()
+    scale: Range | None = None
+    # Shared with every subset, so that no file is read twice for the same fact.
+    facts: dict[tuple[object, File], Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -36,58 +35,67 @@ class ImageFiles:
     def __getitem__(self, index: Any) -> Self:
         return replace(self, paths=[self.paths[position] for position in index.tolist()])
 
-    def at(self, shape: tuple[int, ...]) -> Self:
-        return replace(self, shape=shape)
+    def at(self, shape: tuple[int, ...], scale: Range | None = None) -> Self:
+        return replace(self, shape=shape, scale=scale)
 
     def batches(self, size: int) -> Iterator[Tensor]:
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             for start in range(0, len(self), size):
-                images = pool.map(lambda path: read_image(path, self.shape), self.paths[start : start + size])
+                files = self.paths[start : start + size]
+                images = pool.map(lambda file: read_image(file, self.shape, self.scale), files)
                 yield torch.from_numpy(np.stack(list(images)))
 
-    @cached_property
+    def keys(self) -> list[bytes]:
+        return [self._fact(_file_key, file) for file in self.paths]
+
+    @property
     def typical_shape(self) -> tuple[int, int, int]:
         """The median size of an even sample of the files, with one channel if all look grey."""
-        sizes, grey = [], True
-        for path in self.paths[:: max(1, len(self) // SURVEYED)]:
-            with _opened(path) as image:
-                turned = image.getexif().get(0x0112, 1) in (5, 6, 7, 8)
-                sizes.append(image.size if turned else image.size[::-1])
-            grey = grey and np.ptp(read_image(path, (3, 16, 16)), axis=0).max() <= 2
-        height, width = map(statistics.median_low, zip(*sizes, strict=True))
-        return 1 if grey else 3, height, width
+        heights, widths, _ = zip(*(self._fact(read_header, file) for file in self._sample), strict=True)
+        return 3 if self.has_colour() else 1, statistics.median_low(heights), statistics.median_low(widths)
 
     def pixel_shape(self) -> tuple[int, int, int]:
         """The shape at which these files are learned without an encoder."""
         channels, height, width = self.typical_shape
-        return self.typical_shape if max(height, width) <= SMALL_SIDE else (channels, REDUCED_SIDE, REDUCED_SIDE)
+        return (channels, height, width) if max(height, width) <= SMALL_SIDE else (channels, REDUCED_SIDE, REDUCED_SIDE)
+
+    def has_colour(self) -> bool:
+        return any(self._fact(_look, file)[3] for file in self._sample)
+
+    def extents(self) -> tuple[np.ndarray, np.dtype]:
+        """The least and greatest values of sampled files of the usual depth, and their type."""
+        looks = []
+        for file in self._sample:
+            looks.append(look := self._fact(_look, file))
+            if look[2] == np.uint8 and look[1] >= 128 and len(looks) <= 3:  # ordinary pictures: no need to decode more
+                deep = sum(self._fact(read_header, other)[2] for other in self._sample[:: 1 + len(self._sample) // 8])
+                if not deep:
+                    break
+        usual = statistics.mode(look[2] for look in looks)
+        return np.array([look[:2] for look in looks if look[2] == usual]), usual
+
+    @property
+    def _sample(self) -> Sequence[File]:
+        return self.paths[:: max(1, len(self) // SURVEYED)]
+
+    def _fact(self, find: Callable[[File], Fact], file: File) -> Fact:
+        if (find, file) not in self.facts:
+            self.facts[find, file] = find(file)
+        return self.facts[find, file]
 
 
-def read_image(path: Path, shape: tuple[int, ...]) -> np.ndarray:
-    """The picture as a viewer shows it, on white, resized whole to (channels, height, width)."""
-    channels, height, width = shape
-    with _opened(path) as file:
-        file.draft(None, (2 * max(height, width),) * 2)  # a JPEG decodes far faster at a reduced size
-        image = ImageOps.exif_transpose(file)
-        if image.mode.startswith("I") or image.mode == "F":
-            values = np.asarray(image)
-            scale = 255 if image.mode == "F" and values.max() <= 1 else 1 if image.mode == "F" else 1 / 257
-            image = Image.fromarray((values * scale).round().clip(0, 255).astype(np.uint8))
-        if image.has_transparency_data and channels != 4:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        image = image.convert({1: "L", 3: "RGB", 4: "RGBA"}[channels])
-        pixels = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))
-    return pixels.reshape(height, width, channels).transpose(2, 0, 1)
+def content_hash(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:8]
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise ValueError(f"{image.width}x{image.height} exceeds the limit of {MAX_PIXELS:,} pixels")
-            yield image
-    except Image.UnidentifiedImageError:
-        raise ScholarError(f"cannot read {path}: it is empty, damaged or not one of {', '.join(_FORMATS)}") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ScholarError(f"cannot read {path}: {error}") from error
+def _file_key(file: File) -> bytes:
+    return content_hash(file.read_bytes())
+
+
+def _look(file: File) -> tuple[float, float, np.dtype, bool]:
+    """The least and greatest value, their type, and whether there is colour beyond compression noise."""
+    values = read_values(file)
+    low, high = float(values.min()), float(values.max())
+    step = 1 + max(values.shape) // 128
+    tinted = np.ptp(values[::step, ::step], axis=2) > high / 50
+    return low, high, values.dtype, bool(tinted.mean() > 0.002)

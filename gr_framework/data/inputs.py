@@ -1,6 +1,5 @@
 """The user's inputs, in one form: channels-first images or flat vectors."""
 
-import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,17 +9,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gr_framework.data.images import ImageFiles
+from gr_framework.data import scale
+from gr_framework.data.decoding import read_values
+from gr_framework.data.images import ImageFiles, content_hash
+from gr_framework.data.pixels import as_pixels, checked_window, warn_of_grey
+from gr_framework.data.scale import Range
 from gr_framework.errors import ScholarError
 
 MAX_VALUES = 3 * 128 * 128  # per row, without an encoder: beyond it the networks outgrow memory
 CHANNELS = (1, 3, 4)
+LARGEST = 1e30  # float32 must have room left for sums
 
 
 @dataclass(frozen=True)
 class DataSpec:
     shape: tuple[int, ...]  # (channels, height, width) or (features,)
     pixels: bool  # images with values in [0, 1]; otherwise values have no bounds
+    scale: Range | None = None  # the first task's range, rounded; for pixels, black and white
+    sizes: Range | None = None  # how large its rows usually were, if they are not pixels
+    precise: bool = False  # whether rows reach the encoder as float64, as timestamps must
 
     @property
     def size(self) -> int:
@@ -52,64 +59,81 @@ def in_batches(x: Inputs, size: int) -> Iterator[Tensor]:
     return iter(x.split(size)) if isinstance(x, Tensor) else x.batches(size)
 
 
-def shape_of(x: Any) -> tuple[int, ...]:
-    """The shape of one row of an array, with channels first."""
-    return _arranged(x).shape[1:]
-
-
 def typical_shape(x: Any) -> tuple[int, ...]:
     """The shape of a usual row: (channels, height, width) or (features,)."""
-    return x.typical_shape if isinstance(x, ImageFiles) else _arranged(x).shape[1:]
+    return x.typical_shape if isinstance(x, ImageFiles) else arranged(x).shape[1:]
 
 
 def row_keys(x: Any) -> np.ndarray:
-    """A hash of each row's content alone."""
-    rows = (path.read_bytes() for path in x.paths) if isinstance(x, ImageFiles) else (r.tobytes() for r in _arranged(x))
-    return np.frombuffer(b"".join(hashlib.sha256(row).digest()[:8] for row in rows), "<u8")
+    """A hash of each row's content alone, whatever the order of its axes or the width of its numbers."""
+    if isinstance(x, ImageFiles):
+        return np.frombuffer(b"".join(x.keys()), "<u8")
+    rows = (row if row.dtype == np.uint8 else row.astype(np.float64) for row in arranged(x))
+    return np.frombuffer(b"".join(content_hash(row.tobytes()) for row in rows), "<u8")
 
 
 def describe(x: Any, image_shape: tuple[int, ...] | None = None) -> DataSpec:
     """The kind of data that `x` is. An encoder that takes any size gives its `image_shape`."""
-    if isinstance(x, ImageFiles):
-        return DataSpec(image_shape or x.pixel_shape(), pixels=True)
-    values = _arranged(x)
-    # Images that use little of their range, such as 0/1 masks in bytes, would be learned as black.
-    white = _white(values) if values.ndim == 4 else None
-    spec = DataSpec(values.shape[1:], pixels=white is not None and bool(values.max() >= white / 8))
-    if image_shape and spec.pixels:
-        return DataSpec(image_shape, pixels=True)
-    if spec.size > MAX_VALUES:
+    values = None if isinstance(x, ImageFiles) else arranged(x)
+    extents, dtype = x.extents() if values is None else (scale.extents_of(values), values.dtype)
+    images = values is None or (values.ndim == 4 and values.shape[1] in CHANNELS)
+    if dtype.itemsize > 1:
+        extents = extents[~scale.wild_rows(extents, scale.IMAGE_GAP if images else scale.VECTOR_GAP)]
+    low, high = scale.range_of(extents)
+    shown = scale.picture_scale(low, high, dtype)
+    if values is None or (images and image_shape and low >= 0):
+        return DataSpec(image_shape or x.pixel_shape(), pixels=True, scale=shown)
+    if math.prod(values.shape[1:]) > MAX_VALUES:
         raise ScholarError(
-            f"rows of {spec.size} values exceed the limit of {MAX_VALUES}; use --encoder timm for images"
+            f"rows of {values[0].size} values exceed the limit of {MAX_VALUES}; use --encoder timm for images"
         )
-    return spec
+    if images and shown == (scale.SIXTEEN_BITS if dtype == np.uint16 else scale.BYTES):
+        return DataSpec(values.shape[1:], pixels=True, scale=shown)
+    spread = values.max(0).astype(np.float64) - values.min(0)
+    offset = (np.abs(values[0]) > 1e4 * spread) & (spread > 0)
+    precise = bool(offset.any()) and not np.can_cast(dtype, np.float32)
+    return DataSpec(values.shape[1:], False, scale.rounded(low, high), scale.usual_sizes(extents), precise)
 
 
 def conform(x: Any, spec: DataSpec, any_size: bool = False) -> Inputs:
     """`x` in the form of `spec`, or an error that says how it differs."""
     if isinstance(x, ImageFiles):
-        if not spec.pixels:
-            raise ScholarError(f"this scholar takes arrays of shape {spec.shape}, not image files")
-        return x.at(spec.shape)
-    values = _arranged(x, spec.shape)
+        return _conform_files(x, spec)
+    values = arranged(x, spec.shape)
     if spec.pixels and spec.shape[0] > 1 and np.ndim(x) == 3 and {len(values), values.shape[-1]} & {3, 4}:
         raise ScholarError(f"shape {np.shape(x)} may be one colour image or several grey ones; give all four axes")
-    if spec.pixels and values.ndim == 4:
-        pixels = _pixels(values, spec.shape[0])
-        if any_size or pixels.shape[1:] == spec.shape:
-            return pixels
+    if spec.pixels and values.ndim == 4 and values.shape[1] in CHANNELS:
+        if any_size or values.shape[2:] == spec.shape[1:]:
+            return as_pixels(values, spec.shape[0], spec.scale)
     elif values.shape[1:] == spec.shape:
-        return torch.tensor(np.ascontiguousarray(values, dtype=np.float32))
+        if spec.scale and spec.sizes:
+            if values.ndim == 4 and values.dtype == np.uint8 and spec.scale[1] > 500:  # pictures, after deeper ones
+                raise scale.mismatch((values.min(), values.max()), spec.scale)
+            scale.check_values(scale.extents_of(values), spec.scale, spec.sizes, images=values.ndim == 4)
+        return torch.from_numpy(np.array(values, np.float64 if spec.precise else np.float32, order="C"))
     raise ScholarError(f"this scholar takes rows of shape {spec.shape}, not an array of shape {np.shape(x)}")
 
 
-def _arranged(x: Any, expected: tuple[int, ...] | None = None) -> np.ndarray:
-    values = x.detach().cpu().numpy() if isinstance(x, Tensor) else np.asarray(x)
+def as_array(x: Any) -> np.ndarray:
+    if isinstance(x, Tensor):
+        x = x.detach().to_dense().cpu()
+        return (x.float() if x.is_floating_point() and x.element_size() < 4 else x).numpy()
+    try:
+        return np.asarray(x.toarray() if hasattr(x, "toarray") else x)
+    except ValueError:
+        raise ScholarError("the rows differ in size; bring them to one size, or give images as files") from None
+
+
+def arranged(x: Any, expected: tuple[int, ...] | None = None, name: str = "the inputs") -> np.ndarray:
+    """Finite numbers, as (n, features) or (n, channels, height, width)."""
+    values = as_array(x)
     if values.dtype.kind not in "biuf" or not 2 <= values.ndim <= 4 or not values.size:
-        raise ScholarError(f"inputs must be numbers, one image or vector per row, not {values.dtype} {values.shape}")
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        row = np.argwhere(~np.isfinite(values))[0, 0]
-        raise ScholarError(f"row {row} of the inputs holds NaN or infinity")
+        raise ScholarError(f"{name} must be numbers, one image or vector per row, not {values.dtype} {values.shape}")
+    if values.dtype.kind == "f" and not -LARGEST < float(values.min()) <= float(values.max()) < LARGEST:
+        sizes = np.abs(scale.extents_of(values)).max(1)
+        row = np.argmin(sizes < LARGEST)
+        found = f"a number as large as {sizes[row]:.3g}" if np.isfinite(sizes[row]) else "NaN or infinity"
+        raise ScholarError(f"row {row} of {name} holds {found}; correct or remove it")
     if values.ndim == 3:
         return values[:, None]
     if values.ndim == 4 and values.shape[1:] != expected:
@@ -119,32 +143,14 @@ def _arranged(x: Any, expected: tuple[int, ...] | None = None) -> np.ndarray:
     return values
 
 
-def _white(values: np.ndarray) -> int | None:
-    """The value of a white pixel, or None if these are not plain pixels."""
-    low, high = values.min(), values.max()
-    if low < 0 or values.shape[1] not in CHANNELS:
-        return None
-    if values.dtype.kind == "u" and values.dtype.itemsize == 2:
-        return 65535 if high > 255 else None  # otherwise it may be dark, or bytes in a wider type
-    if values.dtype.kind in "bf" and high <= 1:
-        return 1
-    # Small fractional values above 1 are measurements, or pixels that were scaled some other way.
-    return 255 if high <= 255 and (values.dtype.kind != "f" or high >= 32 or (values == values.round()).all()) else None
-
-
-def _pixels(values: np.ndarray, channels: int) -> Tensor:
-    """Bytes, if that loses nothing, and otherwise floats in [0, 1]."""
-    white = _white(values)
-    if white is None:
-        raise ScholarError(
-            f"expected pixels as bytes or floats in 0..1, not {values.dtype} from {values.min()} to {values.max()}"
-        )
-    if values.dtype == np.uint8 and values.shape[1] == channels:
-        return torch.from_numpy(np.require(values, requirements=["C", "W"]))
-    x = torch.tensor(np.ascontiguousarray(values, dtype=np.float32)) * (255 / white)
-    if x.shape[1] == 4 and channels != 4:
-        x = torch.lerp(torch.tensor(255.0), x[:, :3], x[:, 3:] / 255)
-    if x.shape[1] == 3 and channels == 1:
-        x = torch.einsum("nchw,c->nhw", x, torch.tensor([0.299, 0.587, 0.114]))[:, None]
-    x = x.expand(-1, 3, -1, -1) if x.shape[1] == 1 and channels == 3 else x
-    return x.round().to(torch.uint8).contiguous() if (x - x.round()).abs().max() < 1e-3 else x.div(255).contiguous()
+def _conform_files(x: ImageFiles, spec: DataSpec) -> Inputs:
+    if len(spec.shape) != 3:
+        raise ScholarError(f"this scholar takes arrays of shape {spec.shape}, not image files")
+    if spec.shape[0] == 1 and x.has_colour():
+        warn_of_grey()
+    if not spec.pixels:
+        rows = [read_values(file).transpose(2, 0, 1) for file in x.paths]
+        return conform(as_array([row[: spec.shape[0]] for row in rows]), spec)
+    if spec.scale:
+        checked_window(*x.extents(), spec.scale)
+    return x.at(spec.shape, spec.scale)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,13 @@ def tidy(name: str) -> str:
 
 def read_labels(y: Any, rows: int, name: str = "y") -> np.ndarray:
     """`y` as a flat array of integers or strings."""
-    labels = np.asarray(y.cpu() if isinstance(y, Tensor) else y)
+    if isinstance(y, Tensor):
+        y = y.detach().cpu().double() if y.is_floating_point() else y.cpu()
+    labels = np.asarray(y)
+    if labels.dtype == object:  # as pandas holds text, and numbers with gaps
+        if not all(isinstance(label, str | bytes | Number) and label == label for label in labels.flat):
+            raise ScholarError(f"{name} has missing labels; give every row a whole number or text")
+        labels = np.array(labels.tolist())
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
     if labels.ndim != 1:
         raise ScholarError(f"{name} has shape {labels.shape}; give one label per row, not one-hot vectors")

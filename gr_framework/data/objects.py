@@ -1,14 +1,97 @@
 """Whatever a user hands over in Python, as arrays or image files."""
 
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
+from gr_framework.data import tables
+from gr_framework.data.arrays import read_npz, read_unlabelled
+from gr_framework.data.dataset import Dataset, Split
+from gr_framework.data.folders import find_images, read_folder
+from gr_framework.data.images import ImageFiles
+from gr_framework.data.inputs import Encoded, as_array
+from gr_framework.data.items import read_items, stacked
 from gr_framework.data.labels import read_labels
+from gr_framework.data.screening import screened
+from gr_framework.data.splits import assemble, role_of
+from gr_framework.data.trees import is_tree
+from gr_framework.errors import ScholarError
 
 
-def labelled(x: Any, y: Any = None, part: str = "train") -> tuple[Any, Any]:
-    """Inputs and labels. Of a source with splits, `part="test"` takes the test split if there is one."""
-    return unlabelled(x), read_labels(y, len(x))
+def labelled(x: Any, y: Any = None, part: str = "train") -> tuple[Any, np.ndarray]:
+    """Inputs and labels. For scoring, `part="test"` takes a source's test split if it has one, and mends nothing."""
+    if y is None and isinstance(x, str | PathLike | Mapping | Dataset):
+        dataset = read_object(x)
+        split = dataset.test if part == "test" and dataset.test else dataset.train
+        return split.x, split.y
+    if y is not None:
+        x = unlabelled(x)
+    elif _is_pair(x):
+        x, y = unlabelled(x[0]), x[1]
+    elif not _is_array(x):
+        x, y = read_items(x)
+    if y is None:
+        raise ScholarError("the data have no labels; give y, or items that are (input, label) pairs")
+    y = read_labels(y, len(x))
+    return screened(x, y, "the inputs") if part == "train" and isinstance(x, np.ndarray) else x, y
 
 
 def unlabelled(x: Any) -> Any:
-    return x
+    if isinstance(x, ImageFiles | Encoded):
+        return x
+    if isinstance(x, str | PathLike):
+        path = Path(x).expanduser()
+        if path.suffix.lower() == ".npz":
+            return read_unlabelled(path)
+        return read_object(path).train.x if path.suffix.lower() in tables.SUFFIXES else stacked(find_images([path]))
+    if isinstance(x, Image.Image):
+        x = [x]
+    if isinstance(x, Mapping):
+        raise ScholarError(f"give one split, not all of {', '.join(map(str, x))}")
+    return np.atleast_1d(as_array(x)) if _is_array(x) else read_items(x)[0]
+
+
+def read_object(source: Any, classes: str | None = None) -> Dataset:
+    """A path, anything that `labelled` takes, or a mapping from splits' names to such things."""
+    if isinstance(source, Dataset):
+        return source
+    if isinstance(source, str | PathLike):
+        path = Path(source).expanduser()
+        if not path.exists():
+            raise ScholarError(f"{source} does not exist")
+        if is_tree(path):
+            return read_folder(path, classes)
+        return tables.read_table(path) if path.suffix.lower() in tables.SUFFIXES else read_npz(path)
+    parts = dict(source) if isinstance(source, Mapping) else {"train": source}
+    if len(parts) > 1 and not (parts := {name: part for name, part in parts.items() if role_of(str(name))}):
+        raise ScholarError(
+            f"a mapping's keys must be splits, such as train and test, not {', '.join(map(str, source))}"
+        )
+    roles = {name: role_of(name) if len(parts) > 1 else "train" for name in parts}
+    splits = {name: labelled(part, part="train" if roles[name] == "train" else "test") for name, part in parts.items()}
+    return assemble({name: Split(x, y) for name, (x, y) in splits.items()})
+
+
+def _is_array(x: Any) -> bool:
+    """Arrays, tensors, data frames and nested lists of numbers, as opposed to collections of items."""
+    if isinstance(x, list | tuple):
+        return not x or (isinstance(x[0], list | tuple) and all(isinstance(v, int | float | np.number) for v in x[0]))
+    if isinstance(x, Encoded) or hasattr(x, "toarray"):
+        return True
+    if hasattr(x, "__array__"):
+        return not (np.ndim(x) == 1 and isinstance(next(iter(x), None), str | PathLike | Image.Image))
+    return not (hasattr(x, "__iter__") or hasattr(x, "__getitem__"))
+
+
+def _is_pair(x: Any) -> bool:
+    """Whether this is (x, y), as opposed to two items."""
+    if not (isinstance(x, list | tuple) and len(x) == 2):
+        return False
+    labels = x[1]
+    if isinstance(labels, list | tuple):
+        return all(np.isscalar(label) or getattr(label, "ndim", None) == 0 for label in labels)
+    return hasattr(labels, "__array__") and np.ndim(labels) > 0 and (isinstance(x, tuple) or np.ndim(labels) == 1)

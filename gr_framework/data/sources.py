@@ -1,19 +1,35 @@
-"""What `--data` can name: a built-in data set, an .npz file or a folder."""
+"""What `--data` can name: a built-in data set, a path, or from Python an object."""
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import platformdirs
 
 from gr_framework.console import warn
-from gr_framework.data.arrays import read_npz
 from gr_framework.data.dataset import Dataset, Split
-from gr_framework.data.folders import read_folder
+from gr_framework.data.objects import read_object
 from gr_framework.errors import ScholarError, unknown
 
-TORCHVISION = {"mnist": "MNIST", "fashion-mnist": "FashionMNIST", "cifar10": "CIFAR10", "cifar100": "CIFAR100"}
+
+class Known(NamedTuple):
+    """A data set of torchvision's: its class, and the arguments that give each split."""
+
+    kind: str
+    splits: tuple[dict[str, Any], ...] = ({"train": True}, {"train": False})
+
+
+TORCHVISION = {
+    "mnist": Known("MNIST"),
+    "fashion-mnist": Known("FashionMNIST"),
+    "kmnist": Known("KMNIST"),
+    "emnist": Known("EMNIST", ({"split": "balanced", "train": True}, {"split": "balanced", "train": False})),
+    "cifar10": Known("CIFAR10"),
+    "cifar100": Known("CIFAR100"),
+    "svhn": Known("SVHN", ({"split": "train"}, {"split": "test"})),
+    "omniglot": Known("Omniglot", ({"background": True},)),  # its other half has other classes, so is no test set
+}
 BUILT_IN = ("digits", *TORCHVISION)
 CLOTHES = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")
 IDX_BYTES = {
@@ -29,17 +45,18 @@ def data_root() -> Path:
 
 
 def read_dataset(source: Any, classes: str | None = None) -> Dataset:
+    """`classes` says which folders of a nested tree are the classes: "top" or "leaf"."""
+    if not isinstance(source, str):
+        return read_object(source, classes)
     if source in BUILT_IN and Path(source).is_dir() and Path.cwd() != data_root():
         warn(f"using the built-in {source}; for your own folder, write --data ./{source}")
     if source == "digits":
         return _digits()
     if source in TORCHVISION:
-        return _cifar(source) if source.startswith("cifar") else _mnist(source)
+        return _mnist(source) if source in ("mnist", "fashion-mnist") else _from_torchvision(source)
     path = Path(source).expanduser()
-    if path.exists():
-        return read_folder(path) if path.is_dir() else read_npz(path)
-    if path.suffix or path.name != source:
-        raise ScholarError(f"{source} does not exist")
+    if path.exists() or path.suffix or path.name != source:
+        return read_object(path, classes)
     raise unknown("data set or path", source, BUILT_IN)
 
 
@@ -52,7 +69,7 @@ def _digits() -> Dataset:
 
 def _mnist(name: str) -> Dataset:
     """torchvision fetches the files. Importing it costs 2 s and 150 MB, so later runs do without."""
-    raw = data_root() / TORCHVISION[name] / "raw"
+    raw = data_root() / TORCHVISION[name].kind / "raw"
     if not all((raw / file).is_file() and (raw / file).stat().st_size == size for file, size in IDX_BYTES.items()):
         _torchvision(name)
     train_x, train_y, test_x, test_y = (np.fromfile(raw / file, np.uint8) for file in IDX_BYTES)
@@ -61,21 +78,30 @@ def _mnist(name: str) -> Dataset:
     return Dataset(train, test, names.tolist())
 
 
-def _cifar(name: str) -> Dataset:
+def _from_torchvision(name: str) -> Dataset:
     parts = _torchvision(name)
-    train, test = (Split(part.data, np.array(part.classes)[part.targets]) for part in parts)
-    return Dataset(train, test, parts[0].classes)
+    if name == "omniglot":  # the only one that keeps its images as files
+        return read_object(parts[0])
+    names = np.array(getattr(parts[0], "classes", range(10)))
+    splits = []
+    for part in parts:
+        x, y = np.asarray(part.data), np.asarray(part.labels if name == "svhn" else part.targets)
+        splits.append(Split(x.transpose(0, 2, 1) if name == "emnist" else x, names[y]))  # EMNIST is stored on its side
+    return Dataset(splits[0], splits[1], names.tolist())
 
 
 def _torchvision(name: str) -> list[Any]:
     from torchvision import datasets
 
-    kind, root = getattr(datasets, TORCHVISION[name]), data_root()
+    known, root = TORCHVISION[name], data_root()
+    kind = getattr(datasets, known.kind)
     try:
-        return [kind(root, train=train, download=True) for train in (True, False)]
+        return [kind(root, download=True, **arguments) for arguments in known.splits]
     except (OSError, RuntimeError, ValueError, AssertionError) as error:
         if name.startswith("cifar"):
             files = f"{kind.filename} (from {kind.url}) in {root}"
+        elif name in ("mnist", "fashion-mnist", "kmnist"):
+            files = f"{', '.join(file for file, _ in kind.resources)} in {root / known.kind / 'raw'}"
         else:
-            files = f"{', '.join(file for file, _ in kind.resources)} in {root / kind.__name__ / 'raw'}"
+            files = f"the files of torchvision's {known.kind} under {root}"
         raise ScholarError(f"cannot download or read {name}; put {files}, or set SCHOLAR_DATA") from error

@@ -10,7 +10,7 @@ from gr_framework.config.settings import Settings, flatten, preset_layers, read_
 from gr_framework.data.cache import content_key
 from gr_framework.data.dataset import Dataset
 from gr_framework.data.images import SMALL_SIDE, ImageFiles
-from gr_framework.data.inputs import shape_of
+from gr_framework.data.inputs import typical_shape
 from gr_framework.data.sources import BUILT_IN, read_dataset
 from gr_framework.data.stream import Stream, make_stream
 from gr_framework.errors import ScholarError
@@ -103,7 +103,7 @@ def encode_stream(stream: Stream, scholar: Scholar, cache: bool | None) -> Strea
 
 def _choose_preset(source: str, dataset: Dataset, stream: str, given: Settings) -> tuple[str, str]:
     x = dataset.train.x
-    shape = x.typical_shape if isinstance(x, ImageFiles) else shape_of(x)
+    shape = typical_shape(x)
     if source == "digits":
         return "digits", "the default for this data set"
     if len(shape) == 1 or stream == "permuted":

@@ -13,7 +13,7 @@ from PIL import Image
 from support import digits, tiny_scholar, write_folders
 
 from gr_framework import ScholarError
-from gr_framework.data.images import read_image
+from gr_framework.data.decoding import read_image
 from gr_framework.data.inputs import conform, describe
 from gr_framework.data.labels import index_labels
 from gr_framework.data.sources import read_dataset
@@ -82,7 +82,7 @@ def cut_off(folder):
     [
         (cut_off, "a/broken.jpg: image file is truncated"),
         (lambda folder: (folder / "a/zero.png").touch(), "zero.png: it is empty"),
-        (lambda folder: (folder / "a/phone.HEIC").touch(), "phone.HEIC: convert"),
+        (lambda folder: (folder / "a/camera.CR2").touch(), "camera.CR2: convert"),
         (lambda folder: shutil.copy(folder / "a/0.png", folder), "0.png is in no class folder"),
         (lambda folder: shutil.copytree(folder / "a", folder / "A"), "may be one class"),
         (lambda folder: Image.new("1", (9000, 9000)).save(folder / "a/huge.png"), "huge.png: 9000x9000 exceeds"),
