@@ -9,8 +9,7 @@ from torch.nn import functional as F
 
 from generators.denoisers import LightDenoiser, UNetDenoiser
 from generators.samplers import SAMPLERS, TIMESTEPS, signal_shares
-from gr_framework import DataSpec, Lesson, NeuralGenerator
-from gr_framework.options import BelowOne, Listed
+from gr_framework import BelowOne, DataSpec, Lesson, Listed, NeuralGenerator
 
 
 class Diffusion(NeuralGenerator):
@@ -39,6 +38,7 @@ class Diffusion(NeuralGenerator):
             return self
 
     config: Config
+    adjustable = (*NeuralGenerator.adjustable, "sampler", "sampling_steps", "guidance", "distill_pool")
     signal: Tensor
 
     def build(self, spec: DataSpec) -> None:

@@ -9,9 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from generators.networks import Architecture, Reader, Writer
-from gr_framework import DataSpec, Lesson, NeuralGenerator
-from gr_framework.options import BelowOne, Listed
-from gr_framework.training.loop import Objective
+from gr_framework import BelowOne, DataSpec, Lesson, Listed, NeuralGenerator, Objective, Rows
 
 
 def gradient_penalty(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -> Tensor:
@@ -39,6 +37,11 @@ class GAN(NeuralGenerator):
         distill_strength: NonNegativeFloat = 200.0
 
     config: Config
+    adjustable = (*NeuralGenerator.adjustable, "critic_steps", "penalty")
+
+    @property
+    def batches_per_step(self) -> int:
+        return self.config.critic_steps
 
     def build(self, spec: DataSpec) -> None:
         self.writer = Writer(spec, self.config, self.conditional)
@@ -57,8 +60,8 @@ class GAN(NeuralGenerator):
             scores = network(x, conditions)
             return (scores.gather(1, conditions[:, None]) if self.conditional else scores)[:, 0]
 
-        def critic_losses(index: int) -> dict[str, Tensor]:
-            real, weights = batches(index)
+        def critic_losses(batch: tuple[Rows, Tensor]) -> dict[str, Tensor]:
+            real, weights = batch
             with torch.no_grad():
                 fake = self.sample(real.conditions)
             on_real, on_fake = critic(torch.cat([real.x, fake]), real.conditions.repeat(2)).chunk(2)
@@ -77,4 +80,4 @@ class GAN(NeuralGenerator):
 
         # The generator takes its conditions from the critic's last batch.
         latest = self.objective(lesson, lambda step: batches((step + 1) * config.critic_steps - 1), fooling)
-        return [Objective(network, critic_losses, config.critic_steps), latest]
+        return [Objective(network, batches, critic_losses, repeats=config.critic_steps), latest]

@@ -10,9 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from generators.clusters import k_means
-from gr_framework import DataSpec, Generator, Lesson, ScholarError
-from gr_framework.data.inputs import as_float
-from gr_framework.options import Fraction, NewSwitch
+from gr_framework import DataSpec, Fraction, Generator, Lesson, ScholarError, as_float
 
 MAX_SHARED_FEATURES = 8192
 NOVELTY = 0.15  # how far a new class may lie outside the span of earlier ones, in pooled covariances
@@ -41,7 +39,7 @@ class Mixture(Generator):
         rank: NonNegativeInt = 14
         rows_per_cluster: PositiveInt = 30  # small classes get fewer clusters
         shared: Fraction = 0.0  # the weight of a covariance pooled over all classes
-        borrow: NewSwitch = False  # draws the means of small classes towards the span of earlier ones
+        borrow: bool = False  # draws the means of small classes towards the span of earlier ones
         temperature: PositiveFloat = 1.0
 
         @model_validator(mode="after")
@@ -51,6 +49,7 @@ class Mixture(Generator):
             return self
 
     config: Config
+    adjustable = ("temperature",)
     vectors: Tensor  # (components, 1 + rank, features): the mean and the axes, in eight bits
     scales: Tensor
     residuals: Tensor  # standard deviation of what the axes leave unexplained

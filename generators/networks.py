@@ -8,8 +8,7 @@ from typing import Literal
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from gr_framework import DataSpec, GrowingEmbedding, Options, ScholarError
-from gr_framework.options import Listed
+from gr_framework import DataSpec, GrowingEmbedding, Listed, Options, ScholarError
 
 
 class Architecture(Options):

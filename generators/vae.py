@@ -10,8 +10,7 @@ from torch.nn import functional as F
 
 from generators.clusters import k_means
 from generators.networks import Architecture, Reader, Writer
-from gr_framework import DataSpec, Lesson, NeuralGenerator
-from gr_framework.data.inputs import as_float
+from gr_framework import DataSpec, Lesson, NeuralGenerator, Renumbering, as_float
 
 
 class BernoulliError(torch.autograd.Function):
@@ -68,6 +67,7 @@ class VAE(NeuralGenerator):
         prior_clusters: NonNegativeInt = 12  # with distillation; 0 samples the standard normal
 
     config: Config
+    adjustable = (*NeuralGenerator.adjustable, "beta")
 
     def build(self, spec: DataSpec) -> None:
         self.encoder = Reader(spec, self.config, 2 * self.config.latent, self.conditional)
@@ -84,6 +84,11 @@ class VAE(NeuralGenerator):
             with torch.no_grad():
                 means, log_variances = self.encoder(as_float(rows.x), rows.conditions).chunk(2, dim=1)
             self.prior.add_condition(means, log_variances.exp())
+
+    def renumber(self, change: Renumbering) -> None:
+        super().renumber(change)
+        if self.prior:
+            self.prior.shares, self.prior.gaussians = self.prior.shares[change.kept], self.prior.gaussians[change.kept]
 
     def loss(self, x: Tensor, conditions: Tensor) -> dict[str, Tensor]:
         """The negative evidence lower bound, per value of the input."""

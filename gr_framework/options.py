@@ -35,8 +35,6 @@ Listed = Annotated[tuple[T, ...], BeforeValidator(split_commas)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 BelowOne = Annotated[float, Field(ge=0, lt=1)]
 Ratio = Fraction | Literal["tasks", "classes"]
-# A switch added to a released component. While it is off, it leaves the names of run folders as they were.
-NewSwitch = Annotated[bool, "new switch"]
 Scenario = Literal["class", "domain", "task"]
 
 
@@ -51,11 +49,6 @@ class Options(BaseModel):
         optional = NoneType in get_args(cls.model_fields[str(info.field_name)].annotation)
         spelled_none = isinstance(value, str) and value.lower() in ("none", "null", "~", "")
         return None if optional and spelled_none else value
-
-    @property
-    def new_switches_off(self) -> list[str]:
-        fields = type(self).model_fields
-        return [name for name, value in self if value is False and "new switch" in fields[name].metadata]
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], section: str = "") -> Self:
@@ -80,6 +73,7 @@ class Training(Options):
 
     steps: PositiveInt = 500
     first_steps: PositiveInt | None = None
+    epochs: PositiveInt | None = None  # passes over the task's real rows, in place of both
     batch_size: Annotated[int, Field(ge=2)] = 128
     lr: PositiveFloat = 1e-3
     first_lr: PositiveFloat | None = None
@@ -97,6 +91,10 @@ class Training(Options):
         """These settings, with the `first_` overrides applied on the first task."""
         first = {"steps": self.first_steps or self.steps, "lr": self.first_lr or self.lr}
         return self.model_copy(update=first) if task == 0 else self
+
+    def lasting(self, steps: int) -> Self:
+        """These settings, with this many steps on any task."""
+        return self.model_copy(update={"steps": steps, "first_steps": None})
 
 
 class Replay(Options):

@@ -1,16 +1,20 @@
 """Turns names into component classes. Built-ins and plug-ins use the same entry points."""
 
+import hashlib
 import importlib
+import inspect
 import sys
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal
 
 from gr_framework.errors import ScholarError, unknown
 
 Kind = Literal["generator", "solver", "addon", "encoder"]
+BUILT_IN_PACKAGES = ("gr_framework", "generators", "solvers")
 
 
 @cache
@@ -36,10 +40,29 @@ def find(kind: Kind, name: str) -> Any:
     if ":" not in name and name not in installed(kind):
         raise unknown(kind, name, [*installed(kind), *(["none"] if kind == "generator" else [])])
     found = load(installed(kind).get(name, name))
-    base = getattr(importlib.import_module(f"gr_framework.components.{kind}"), kind.title())
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise ScholarError(f"'{name}' is not a subclass of gr_framework.{base.__name__}")
+    if not (isinstance(found, type) and issubclass(found, base_class(kind))):
+        raise ScholarError(f"'{name}' is not a subclass of gr_framework.{kind.title()}")
     return found
+
+
+def base_class(kind: Kind) -> type:
+    return load(f"gr_framework:{kind.title()}")
+
+
+def source_key(kind: Kind, name: str) -> str:
+    """A hash of a plug-in's source: its classes' modules, and the author's own modules that those import."""
+    found = find(kind, name)
+    package = found.__module__.partition(".")[0]
+    if package in BUILT_IN_PACKAGES:
+        return ""
+    sources: dict[str, bytes] = {}
+    pending: list[object] = [*found.__mro__]
+    while pending:
+        module = inspect.getmodule(pending.pop())
+        if module and module.__name__ not in sources and (file := _own_file(module, package)):
+            sources[module.__name__] = file.read_bytes()
+            pending += vars(module).values()
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]
 
 
 def load(target: str) -> Any:
@@ -52,6 +75,14 @@ def load(target: str) -> Any:
     except Exception as error:  # a plug-in can fail in any way while it is imported
         reason = _name_clash(module) or f"{type(error).__name__}: {error}"
         raise ScholarError(f"cannot load '{target}': {reason}") from error
+
+
+def _own_file(module: ModuleType, plug_in_package: str) -> Path | None:
+    """The module's source, unless it is a library's."""
+    file, package = Path(getattr(module, "__file__", None) or ""), module.__name__.partition(".")[0]
+    installed_library = any(folder.name.endswith("-packages") for folder in file.parents)
+    library = installed_library or package in (*sys.stdlib_module_names, *BUILT_IN_PACKAGES)
+    return file if file.is_file() and (package == plug_in_package or not library) else None
 
 
 def _name_clash(module: str) -> str | None:

@@ -4,9 +4,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from gr_framework import DataSpec, ScholarError, Solver
-from gr_framework.components.solver import Gate, Site, ungated
-from gr_framework.options import Listed
+from gr_framework import DataSpec, Gate, Listed, ScholarError, Site, Solver, ungated
 
 SMALLEST_MAP = 4  # a stride is skipped if it would leave less, as on 8x8 images
 
@@ -27,6 +25,7 @@ class CNN(Solver):
         hidden: PositiveInt = 128
 
     config: Config
+    needs_images = True
     widths = ("channels", "hidden")
 
     def build(self, spec: DataSpec) -> int:

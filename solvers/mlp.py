@@ -3,9 +3,7 @@ from itertools import pairwise
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from gr_framework import DataSpec, Solver
-from gr_framework.components.solver import Gate, Site, ungated
-from gr_framework.options import BelowOne, Listed
+from gr_framework import BelowOne, DataSpec, Gate, Listed, Site, Solver, ungated
 
 
 class MLP(Solver):
@@ -16,6 +14,7 @@ class MLP(Solver):
         dropout: BelowOne = 0.0
 
     config: Config
+    adjustable = (*Solver.adjustable, "dropout")
     widths = ("hidden",)
 
     def build(self, spec: DataSpec) -> int:

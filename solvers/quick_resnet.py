@@ -8,9 +8,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gr_framework import DataSpec, ScholarError, Solver
-from gr_framework.components.solver import Gate, ungated
-from gr_framework.options import Listed
+from gr_framework import DataSpec, Listed, ScholarError, Solver
 from solvers.resnet import normalised_convolution
 
 
@@ -49,6 +47,7 @@ class QuickResNet(Solver):
         channels: Listed[PositiveInt] = Field((64, 128), min_length=1)
 
     config: Config
+    needs_images = True
     widths = ("channels",)
 
     def build(self, spec: DataSpec) -> int:
@@ -59,5 +58,5 @@ class QuickResNet(Solver):
         self.to(memory_format=torch.channels_last)
         return channels[-1]
 
-    def features(self, x: Tensor, gate: Gate = ungated) -> Tensor:
+    def features(self, x: Tensor) -> Tensor:
         return self.body(x).mean((2, 3))

@@ -4,9 +4,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from gr_framework import DataSpec, ScholarError, Solver
-from gr_framework.components.solver import Gate, ungated
-from gr_framework.options import Listed
+from gr_framework import DataSpec, Listed, ScholarError, Solver
 
 
 def normalised_convolution(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Sequential:
@@ -34,6 +32,7 @@ class ResNet(Solver):
         stem_stride: PositiveInt = 2
 
     config: Config
+    needs_images = True
     widths = ("channels",)
 
     def build(self, spec: DataSpec) -> int:
@@ -50,5 +49,5 @@ class ResNet(Solver):
         self.to(memory_format=torch.channels_last)
         return inputs
 
-    def features(self, x: Tensor, gate: Gate = ungated) -> Tensor:
+    def features(self, x: Tensor) -> Tensor:
         return self.body(x).mean((2, 3))

@@ -1,9 +1,13 @@
-from typing import Any
+from typing import Any, ClassVar
 
-from torch import nn
+from torch import Tensor, nn
 
+from gr_framework.components.store import ExemplarStore
+from gr_framework.data.syllabus import Renumbering
 from gr_framework.options import Options
 from gr_framework.registry import section_of
+
+State = dict[str, Tensor]
 
 
 class Component(nn.Module):
@@ -17,16 +21,40 @@ class Component(nn.Module):
         pass
 
     config: Config
+    adjustable: ClassVar[tuple[str, ...] | None] = ()  # the options that --from may change; None for all
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
         self.config = self.Config.parse(options, section_of(type(self).__name__))
 
+    def __repr__(self) -> str:
+        options = self.config.model_dump(exclude_defaults=True)
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in options.items())})"
+
+    @property
+    def merges(self) -> bool:
+        """Whether `renumber` can merge conditions. By default it can if all the state is in exemplar stores."""
+        return len(self.state_dict()) == sum(len(store.state_dict()) for store in self._stores)
+
+    def renumber(self, change: Renumbering) -> None:
+        """Follow the scholar when it drops or merges conditions."""
+        for store in self._stores:
+            store.renumber(change)
+
+    @classmethod
+    def upgrade(cls, options: dict[str, Any], state: State) -> tuple[dict[str, Any], State]:
+        """Today's options and tensors, for those in a checkpoint of format 1."""
+        return options, state
+
     @property
     def stored_real_samples(self) -> int:
         """How many real samples this part keeps."""
-        return 0
+        return sum(len(store.rows) for store in self._stores)
 
     @property
     def stored_bytes(self) -> int:
         return sum(tensor.nbytes for tensor in self.state_dict().values())
+
+    @property
+    def _stores(self) -> list[ExemplarStore]:
+        return [module for module in self.modules() if isinstance(module, ExemplarStore)]

@@ -1,7 +1,7 @@
 from typing import ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gr_framework.components.component import Component
 from gr_framework.data.inputs import DataSpec, Inputs
@@ -12,10 +12,10 @@ class Encoder(Component):
     """A frozen transform of the inputs. The generator and the solver see only its output."""
 
     invertible: ClassVar[bool] = False  # whether `decode` gives inputs back
+    resizes: ClassVar[bool] = False  # whether `forward` takes images of any size
 
-    @property
-    def image_shape(self) -> tuple[int, ...] | None:
-        """The shape to read image files at, if the encoder takes images of any size."""
+    def image_shape(self, typical: tuple[int, ...]) -> tuple[int, ...] | None:
+        """If it `resizes`: the shape to work at, given the typical shape of the first task's rows."""
         return None
 
     def build(self, spec: DataSpec) -> DataSpec:
@@ -32,3 +32,7 @@ class Encoder(Component):
 
     def decode(self, x: Tensor) -> Tensor:
         return x
+
+    def for_export(self) -> nn.Module:
+        """The same transform in plain float32 operations, for ONNX."""
+        return self

@@ -1,30 +1,34 @@
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
+from torch import Tensor
 
+from gr_framework.components.classifier import Classifier, Output
 from gr_framework.data.syllabus import Syllabus
-from gr_framework.options import Training
-from gr_framework.training.feeds import Rows
+from gr_framework.options import Replay, Training
 from gr_framework.training.loop import Objective, optimise
 from gr_framework.training.monitor import Monitor
-
-if TYPE_CHECKING:
-    from gr_framework.scholar.scholar import Scholar
+from gr_framework.training.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
-    """One task, as the generator and the add-ons see it."""
+    """One task, as the generator, the solver and the add-ons see it."""
 
-    scholar: "Scholar"
-    teacher: "Scholar | None"  # the scholar as it was before this task, frozen
-    rows: Rows
+    rows: Rows  # the task's real rows, sorted by condition
+    classifier: Classifier
+    teacher: Classifier | None  # the classifier and its generator as they were before this task, frozen
+    replay: Replay
+    seed: int
     monitor: Monitor
+    encode: Callable[[Any], Tensor]  # other inputs, in the form that `rows.x` has
+    steps: int = 0  # of the solver, once every add-on has given its plan
 
     @property
     def syllabus(self) -> Syllabus:
-        return self.scholar.syllabus
+        return self.classifier.syllabus
 
     @property
     def task(self) -> int:
@@ -33,13 +37,17 @@ class Lesson:
 
     @property
     def device(self) -> torch.device:
-        return self.scholar.device
+        return self.classifier.device
 
     @property
     def key(self) -> tuple[int, int]:
         """The root of this task's random streams."""
-        return self.scholar.seed, self.task
+        return self.seed, self.task
+
+    def infer(self, rows: Rows) -> Output:
+        """The classifier's features and raw logits for these rows, without gradients."""
+        return self.classifier.infer(rows.x, self.syllabus.task_of[rows.conditions])
 
     def train(self, phase: str, settings: Training, *objectives: Objective) -> None:
         """Run the gradient loop. Each step updates the objectives in turn."""
-        optimise(phase, self.task, self.scholar.seed, settings.for_task(self.task), objectives, self.monitor)
+        optimise(phase, self.task, self.seed, settings.for_task(self.task), objectives, self.monitor)

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
@@ -7,14 +7,17 @@ from torch import Tensor
 
 from gr_framework.components.generator import Generator
 from gr_framework.components.lesson import Lesson
+from gr_framework.data.syllabus import Renumbering
 from gr_framework.devices import local_rows
+from gr_framework.errors import ScholarError
 from gr_framework.options import Training
 from gr_framework.randomness import seeded
-from gr_framework.training.feeds import Rows, generated_feed, real_feed, row_weights, spread
+from gr_framework.training.feeds import epoch_feed, epoch_steps, generated_feed, real_feed, row_weights, spread
 from gr_framework.training.layers import GrowingEmbedding
 from gr_framework.training.loop import Objective, Terms
+from gr_framework.training.rows import Rows
 
-WeightedRows = Callable[[int], tuple[Rows, Tensor]]
+WeightedRows = tuple[Rows, Tensor]
 
 
 class NeuralGenerator(Generator):
@@ -33,6 +36,7 @@ class NeuralGenerator(Generator):
             return self
 
     config: Config
+    adjustable: ClassVar[tuple[str, ...]] = (*Training.model_fields, "distill_strength", "old_batch_size")
 
     @property
     def conditional(self) -> bool:
@@ -41,6 +45,11 @@ class NeuralGenerator(Generator):
     @property
     def distils(self) -> bool:
         return self.conditional and self.config.keep != "retrain"
+
+    @property
+    def batches_per_step(self) -> int:
+        """How many batches of real rows one step takes."""
+        return 1
 
     def loss(self, x: Tensor, conditions: Tensor) -> Terms:
         """Named terms, each with one value per row."""
@@ -55,35 +64,50 @@ class NeuralGenerator(Generator):
             return torch.nn.functional.mse_loss(self.sample(conditions), target)
 
     def fit(self, lesson: Lesson) -> None:
-        for module in self.modules():
-            if isinstance(module, GrowingEmbedding):
-                module.grow(len(lesson.syllabus.conditions))
-        lesson.train("generator", self.config, *self.objectives(lesson))
+        for embedding in self._embeddings:
+            embedding.grow(len(lesson.syllabus.conditions))
+        epochs = self.config.epochs
+        settings = self.config.lasting(epochs * self._epoch_steps(lesson)) if epochs else self.config
+        lesson.train("generator", settings, *self.objectives(lesson))
+
+    def renumber(self, change: Renumbering) -> None:
+        if not self.conditional:
+            raise ScholarError("an unconditional generator cannot drop a class")
+        for embedding in self._embeddings:
+            embedding.keep(change.kept)
 
     def objectives(self, lesson: Lesson) -> list[Objective]:
         return [self.objective(lesson, self.batches(lesson), self.loss)]
 
-    def batches(self, lesson: Lesson) -> WeightedRows:
+    def batches(self, lesson: Lesson) -> Callable[[int], WeightedRows]:
         """Each step's real rows, with the teacher's samples when retraining, and their weights."""
-        new = local_rows(self.config.batch_size)
-        real = real_feed(lesson.rows, lesson.rows.evenly(), new, (*lesson.key, "generator real"))
-        if lesson.teacher is None or self.distils:
-            weights = row_weights(new, 0, 0, lesson.device)
-            return lambda step: (real(step), weights)
-        teacher, key = lesson.teacher.generator, (*lesson.key, "generator replay")
-        assert teacher is not None
-        replayed = generated_feed(teacher.draw, lesson.syllabus.old_mass, self._old_rows, key, lesson.device)
-        weights = row_weights(new, self._old_rows, _old_weight(lesson), lesson.device)
-        return lambda step: (Rows.join([real(step), replayed(step)]), weights)
+        key = (*lesson.key, "generator real")
+        if self.config.epochs:
+            real = epoch_feed(lesson.rows, self._epoch_steps(lesson) * self.batches_per_step, key)
+        else:
+            real = real_feed(lesson.rows, lesson.rows.evenly(), local_rows(self.config.batch_size), key)
+        feeds, old_rows, old_weight = [real], 0, _old_weight(lesson)
+        if lesson.teacher and lesson.teacher.generator and not self.distils:
+            old_rows, key = self._old_rows, (*lesson.key, "generator replay")
+            draw, old_mass = lesson.teacher.generator.draw, lesson.syllabus.old_mass
+            feeds.append(generated_feed(draw, old_mass, old_rows, key, lesson.device))
 
-    def objective(self, lesson: Lesson, batches: WeightedRows, loss: Callable[[Tensor, Tensor], Terms]) -> Objective:
+        def batch(step: int) -> WeightedRows:
+            rows = Rows.join([feed(step) for feed in feeds])
+            return rows, row_weights(len(rows) - old_rows, old_rows, old_weight, lesson.device)
+
+        return batch
+
+    def objective(
+        self, lesson: Lesson, batches: Callable[[int], WeightedRows], loss: Callable[[Tensor, Tensor], Terms]
+    ) -> Objective:
         """`loss` on each batch, plus distillation from the teacher when that keeps old tasks."""
         teacher = lesson.teacher.generator if lesson.teacher and self.distils else None
         old_weight = _old_weight(lesson) if teacher else 0.0
         old_conditions = (lesson.syllabus.old_mass > 0).double()
 
-        def losses(step: int) -> Terms:
-            rows, weights = batches(step)
+        def losses(batch: WeightedRows) -> Terms:
+            rows, weights = batch
             weights = weights * (1 - old_weight)
             terms = {name: (term * weights).sum() for name, term in loss(rows.x, rows.conditions).items()}
             if isinstance(teacher, type(self)):
@@ -91,7 +115,14 @@ class NeuralGenerator(Generator):
                 terms["distill"] = old_weight * self.config.distill_strength * self.distill(teacher, conditions)
             return terms
 
-        return Objective(self, losses)
+        return Objective(self, batches, losses)
+
+    def _epoch_steps(self, lesson: Lesson) -> int:
+        return epoch_steps(len(lesson.rows), local_rows(self.config.batch_size) * self.batches_per_step)
+
+    @property
+    def _embeddings(self) -> list[GrowingEmbedding]:
+        return [module for module in self.modules() if isinstance(module, GrowingEmbedding)]
 
     @property
     def _old_rows(self) -> int:
@@ -100,5 +131,5 @@ class NeuralGenerator(Generator):
 
 def _old_weight(lesson: Lesson) -> float:
     """The replay's loss weight if one is set; otherwise every condition counts the same."""
-    weight, syllabus = lesson.scholar.replay.weight, lesson.syllabus
+    weight, syllabus = lesson.replay.weight, lesson.syllabus
     return syllabus.old_conditions / len(syllabus.conditions) if weight is None else syllabus.old_share(weight)

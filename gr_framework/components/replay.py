@@ -1,18 +1,19 @@
 """The replay scheduler: it alone decides what a solver batch holds and what each row weighs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from gr_framework.components.lesson import Lesson
 from gr_framework.devices import local_rows
 from gr_framework.training.augment import augment
-from gr_framework.training.feeds import Feed, Rows, generated_feed, real_feed, row_weights
-from gr_framework.training.loop import Terms
-from gr_framework.training.losses import MASKED, distillation
+from gr_framework.training.feeds import Feed, epoch_feed, epoch_steps, generated_feed, real_feed, row_weights
+from gr_framework.training.rows import Rows
+
+TEACHER_SCORES = "teacher_scores"
 
 
 class Mix(NamedTuple):
@@ -23,14 +24,40 @@ class Mix(NamedTuple):
     stored: int
     generated_old: int
 
+    @property
+    def new(self) -> int:
+        return self.real + self.generated_new
+
+    @property
+    def old(self) -> int:
+        return self.stored + self.generated_old
+
 
 @dataclass(frozen=True)
 class Batch:
-    x: Tensor
+    """What the solver trains on in one step. Every tensor but `soft_targets` has one entry for each row."""
+
+    index: int  # of the step, from 0
+    mix: Mix
+    x: Tensor  # floats, augmented
+    conditions: Tensor
     targets: Tensor  # solver outputs
     tasks: Tensor
     weights: Tensor  # sum to one
+    old: Tensor  # whether a row is of an earlier task, stored or generated
+    extras: Mapping[str, Tensor]  # what stored rows carry; NaN for the others
     soft_targets: Tensor | None  # the teacher's scores, for the last rows
+
+    @property
+    def generated(self) -> Tensor:
+        """Whether a row is a sample, of an old class or of a new one."""
+        position, mix = torch.arange(len(self.x), device=self.x.device), self.mix
+        return ((position >= mix.real) & (position < mix.new)) | (position >= mix.new + mix.stored)
+
+    @property
+    def stored(self) -> Tensor:
+        """Whether a row is a real one from an add-on's store."""
+        return self.old & ~self.generated
 
     @property
     def hard_rows(self) -> int:
@@ -40,26 +67,26 @@ class Batch:
 
 class ReplayScheduler:
     def __init__(self, lesson: Lesson, real: Rows, stored: Rows | None) -> None:
-        self.lesson, self.settings = lesson, lesson.scholar.replay
-        self.solver = lesson.scholar.solver.config.for_task(lesson.task)
-        syllabus, generator = lesson.syllabus, lesson.scholar.generator
-        self.labels = self.settings.labels
-        if self.labels == "auto":
-            self.labels = "condition" if generator and generator.conditional else "soft"
+        self.lesson, self.settings = lesson, lesson.replay
+        self.training = lesson.classifier.solver.config.for_task(lesson.task)
+        generator = lesson.classifier.generator
+        by_default = "condition" if generator and generator.conditional else "soft"
+        self.labels = by_default if self.settings.labels == "auto" else self.settings.labels
 
         real_weights = self._by_class(real)
         if stored and self.settings.exemplars == "merge":
             real, stored = Rows.join([real, stored]), None
             real_weights = torch.ones(len(real))
         self.mix = self._plan(generated=bool(generator and lesson.teacher), stored=bool(stored))
-        self.new_rows = self.mix.real + self.mix.generated_new
         ratio = self.settings.share if self.settings.weight is None else self.settings.weight
-        self.weights = row_weights(
-            self.new_rows, sum(self.mix) - self.new_rows, syllabus.old_share(ratio), lesson.device
-        )
+        self.old_weight = lesson.syllabus.old_share(ratio) if self.mix.new and self.mix.old else float(self.mix.old > 0)
 
+        one_pass = epoch_steps(len(real), self.mix.real or self.training.batch_size)
+        self.steps = self.training.epochs * one_pass if self.training.epochs else self.training.steps
         self.feeds: list[Feed] = []
-        if self.mix.real:
+        if self.mix.real and self.training.epochs:
+            self.feeds.append(epoch_feed(real, one_pass, (*lesson.key, "real"), fewest=1 if self.mix.old else 2))
+        elif self.mix.real:
             self.feeds.append(real_feed(real, real_weights, self.mix.real, (*lesson.key, "real")))
         if self.mix.generated_new:
             self.feeds.append(self._generated(old=False))
@@ -69,25 +96,30 @@ class ReplayScheduler:
             self.feeds.append(self._generated(old=True))
 
     def batch(self, step: int) -> Batch:
-        parts = [feed(step) for feed in self.feeds]
-        rows, scores, syllabus = Rows.join(parts), parts[-1].teacher_scores, self.lesson.syllabus
+        parts, syllabus = [feed(step) for feed in self.feeds], self.lesson.syllabus
+        scores = parts[-1].extras.get(TEACHER_SCORES)
+        if scores is not None:
+            parts[-1] = Rows(parts[-1].x, parts[-1].conditions)
+        rows = Rows.join(parts)
         targets = syllabus.output_of[rows.conditions]
         if scores is not None:
             targets[-len(scores) :] = scores.argmax(1)
-        soft = scores if self.labels == "soft" else None
-        return Batch(augment(rows.x, self.solver), targets, syllabus.task_of[rows.conditions], self.weights, soft)
-
-    def loss(self, batch: Batch, logits: Tensor) -> Terms:
-        """r * loss(new rows) + (1 - r) * loss(replayed rows)."""
-        logits, hard = self.lesson.syllabus.within_task(logits, batch.tasks), batch.hard_rows
-        losses = _cross_entropy(logits[:hard], batch.targets[:hard], self.solver.label_smoothing)
-        if batch.soft_targets is not None:
-            losses = torch.cat([losses, distillation(logits[hard:], batch.soft_targets, self.settings.temperature)])
-        parts = (losses * batch.weights).tensor_split([self.new_rows])
-        return {name: part.sum() for name, part in zip(("new", "replay"), parts, strict=True) if len(part)}
+        mix = Mix(len(rows) - sum(self.mix[1:]), *self.mix[1:])  # an epoch's batches are not all full
+        return Batch(
+            index=step,
+            mix=mix,
+            x=augment(rows.x, self.training),
+            conditions=rows.conditions,
+            targets=targets,
+            tasks=syllabus.task_of[rows.conditions],
+            weights=row_weights(mix.new, mix.old, self.old_weight, self.lesson.device),
+            old=rows.conditions < syllabus.old_conditions,
+            extras=rows.extras,
+            soft_targets=scores if self.labels == "soft" else None,
+        )
 
     def _plan(self, generated: bool, stored: bool) -> Mix:
-        size = local_rows(self.solver.batch_size)
+        size = local_rows(self.training.batch_size)
         share = self.lesson.syllabus.old_share(self.settings.share) if generated or stored else 0
         on_top = self.settings.on_top and generated
         if share in (0, 1):
@@ -106,31 +138,19 @@ class ReplayScheduler:
 
     def _generated(self, old: bool) -> Feed:
         lesson, settings, syllabus = self.lesson, self.settings, self.lesson.syllabus
-        source = lesson.teacher if old else lesson.scholar
+        source = lesson.teacher if old else lesson.classifier
         assert source and source.generator
         mass = syllabus.old_mass if old else syllabus.mass - syllabus.old_mass
         # Old and new conditions share the pool, and each gets at least one place in it.
-        pool = settings.pool and max(
-            round(settings.pool * (float(mass.sum()) if self.mix.generated_new else 1)), int(mass.count_nonzero())
-        )
+        pool_share = float(mass.sum()) if self.mix.generated_new else 1
+        pool = settings.pool and max(round(settings.pool * pool_share), int(mass.count_nonzero()))
 
-        @torch.no_grad()
         def label(rows: Rows) -> Rows:
             if not old or self.labels == "condition":
                 return rows
-            return Rows(rows.x, rows.conditions, source.scores(rows.x, syllabus.task_of[rows.conditions]))
+            return rows.with_extras(**{TEACHER_SCORES: source.scores(rows.x, syllabus.task_of[rows.conditions])})
 
         per_step = self.mix.generated_old if old else self.mix.generated_new
-        steps = settings.refresh or (self.solver.steps if pool else None)
+        steps = settings.refresh or (self.steps if pool else None)
         key = (*lesson.key, "replay", old)
         return generated_feed(source.generator.draw, mass, per_step, key, lesson.device, pool, steps, label)
-
-
-def _cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-    """Per row. Unlike torch's own label smoothing, this gives masked outputs no share."""
-    log_p = logits.log_softmax(1)
-    losses = F.nll_loss(log_p, targets, reduction="none")
-    if not smoothing:
-        return losses
-    active = logits != MASKED
-    return (1 - smoothing) * losses - smoothing * (log_p * active).sum(1) / active.sum(1)

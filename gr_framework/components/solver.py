@@ -1,53 +1,77 @@
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar
 
-from torch import Tensor, nn
+from torch import Tensor
 
-from gr_framework.components.component import Component
+from gr_framework.components.backbone import Backbone
+from gr_framework.components.classifier import Classifier
+from gr_framework.components.descent import descend
+from gr_framework.components.lesson import Lesson
 from gr_framework.data.inputs import DataSpec
-from gr_framework.options import BelowOne, Training
-from gr_framework.training.augment import Augmentation
+from gr_framework.data.syllabus import Renumbering, Syllabus
+from gr_framework.errors import ScholarError
+from gr_framework.options import Options
 from gr_framework.training.layers import GrowingLinear
 
-Gate = Callable[[int, Tensor], Tensor]
+
+class Solver(Backbone, ABC):
+    """A network under a linear head that grows with the classes: write `build` and `features`."""
+
+    needs_likelihood: ClassVar[bool] = False  # whether it classifies by the generator's `log_likelihood`
+
+    def check(self, classifier: Classifier, syllabus: Syllabus) -> None:
+        """Raise `ScholarError` if this solver cannot learn all of `syllabus`."""
+
+    def fit(self, lesson: Lesson) -> None:
+        """Learn the task. By default, that is gradient descent on the replay mix, with the add-ons."""
+        descend(lesson)
+
+    def novelty(self, features: Tensor, classifier: Classifier) -> Tensor:
+        """Optional. For each row, the share of unseen rows of known classes that look less strange than it."""
+        raise NotImplementedError
+
+    @property
+    def has_novelty(self) -> bool:
+        return type(self).novelty is not Solver.novelty
+
+    def set_up(self, spec: DataSpec) -> None:
+        if len(spec.shape) != 3 and (needs_images := self.config.geometric):
+            raise ScholarError(f"solver.{needs_images[0]} needs images, not vectors; set it to 0")
+        self.head = GrowingLinear(self.build(spec))
+
+    def grow(self, outputs: int) -> None:
+        self.head.grow(outputs)
 
 
-def ungated(site: int, activations: Tensor) -> Tensor:
-    return activations
+class ClosedFormSolver(Solver):
+    """A solver with no head, no training options and no add-ons: write `fit` and `logits`."""
 
+    class Config(Options):
+        pass
 
-class Site(NamedTuple):
-    """Units that an add-on may gate, and the layers that compute them from the previous site.
+    config: Any
+    adjustable = ()
 
-    Layers that flatten a feature map must put its channels last.
-    """
+    def build(self, spec: DataSpec) -> Any:
+        """Create buffers, or raise `ScholarError` for data that the solver cannot take."""
 
-    width: int
-    layers: nn.Module
-
-
-class Solver(Component, ABC):
-    """A backbone under a linear head that grows with the classes."""
-
-    class Config(Training, Augmentation, Component.Config):
-        label_smoothing: BelowOne = 0.0
-
-    config: Config
-    head: GrowingLinear
-    widths: ClassVar[tuple[str, ...]] = ()  # the options that `scholar distill` may scale down
+    def features(self, x: Tensor) -> Tensor:
+        return x.flatten(1)
 
     @abstractmethod
-    def build(self, spec: DataSpec) -> int:
-        """Create the backbone and return its number of features."""
+    def fit(self, lesson: Lesson) -> None:
+        """Take in `lesson.rows`, and keep what earlier tasks gave."""
 
     @abstractmethod
-    def features(self, x: Tensor, gate: Gate = ungated) -> Tensor:
-        """(n, *spec.shape) -> (n, features), with `gate` applied at each of `sites`."""
+    def logits(self, features: Tensor, classifier: Classifier) -> Tensor:
+        """(n, features) -> (n, outputs)."""
 
-    def sites(self) -> list[Site]:
-        """The backbone as a chain of gated sites, if it is one."""
-        return []
+    def renumber(self, change: Renumbering) -> None:
+        if change.conditions.min() < 0:
+            raise ScholarError(f"{type(self).__name__} cannot drop a class, because it has no `renumber`")
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.head(self.features(x))
+    def set_up(self, spec: DataSpec) -> None:
+        self.build(spec)
+
+    def grow(self, outputs: int) -> None:
+        pass

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from gr_framework.data.inputs import as_float
+from gr_framework.data.syllabus import Renumbering
 
 BINS = 512  # over -0.5 to 1.5, since samples may overshoot
 
@@ -25,6 +26,9 @@ class Tones(nn.Module):
         levels = real if real.dtype == torch.uint8 else (real * 255).round().to(torch.uint8)
         shares = levels.flatten().bincount(minlength=256).cumsum(0) / levels.numel()
         self.real = torch.cat([self.real, shares[None]])
+
+    def renumber(self, change: Renumbering) -> None:
+        self.real, self.curves = change.blend(self.real), change.blend(self.curves).round().to(torch.uint8)
 
     def calibrate(self, samples: Tensor) -> None:
         """Fit the curves to (conditions, n, *shape) raw samples."""

@@ -1,7 +1,7 @@
-"""What a scholar has been taught, and how classes map to conditions and solver outputs."""
+"""The index of classes: what a scholar has been taught, and how labels map to conditions and outputs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -11,13 +11,35 @@ from torch import Tensor
 
 from gr_framework.data.labels import Label
 from gr_framework.options import Ratio, Scenario
-from gr_framework.training.losses import MASKED
+
+SMALL_DOMAIN = 100  # in domain-IL, a class's new rows are a domain of their own only from this many
 
 
 class Condition(NamedTuple):
-    task: int  # from 0
+    task: int  # the index of the task that brought it, from 0
     label: Label
     rows: int
+
+
+class Renumbering(NamedTuple):
+    """Conditions and outputs are positions, so they shift when some are dropped or merged."""
+
+    conditions: Tensor  # each condition's new number, or -1; those that share one are merged
+    shares: Tensor  # each condition's share of the rows of the one that it becomes
+    outputs: Tensor  # the outputs that stay, in their new order
+
+    def blend(self, values: Tensor) -> Tensor:
+        """For values with a row per condition: those of the new conditions, as means weighted by rows."""
+        staying = self.conditions >= 0
+        weighted = (values.movedim(0, -1) * self.shares).movedim(-1, 0)[staying]
+        blank = weighted.new_zeros(int(self.conditions.max()) + 1, *values.shape[1:])
+        return blank.index_add(0, self.conditions[staying], weighted)
+
+    @property
+    def kept(self) -> Tensor:
+        """For each new number, the latest of the conditions that get it."""
+        latest = {new: old for old, new in enumerate(self.conditions.tolist()) if new >= 0}
+        return self.conditions.new_tensor([latest[new] for new in range(len(latest))])
 
 
 @dataclass(frozen=True)
@@ -26,27 +48,37 @@ class Syllabus:
 
     scenario: Scenario
     conditions: tuple[Condition, ...] = ()
+    tasks: int = 0
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
 
     def with_task(self, labels: Sequence[Label], counts: Sequence[int]) -> Self:
         new = (Condition(self.tasks, label, count) for label, count in zip(labels, counts, strict=True))
-        return replace(self, conditions=(*self.conditions, *new))
+        return replace(self, conditions=(*self.conditions, *new), tasks=self.tasks + 1)
 
-    @property
-    def tasks(self) -> int:
-        return self.conditions[-1].task + 1 if self.conditions else 0
+    def without(self, labels: Collection[Label]) -> tuple[Self, Renumbering]:
+        names = set(map(str, labels))
+        return self._regrouped([[n] for n, each in enumerate(self.conditions) if str(each.label) not in names])
+
+    def merged(self) -> tuple[Self, Renumbering]:
+        """With the conditions of each class that came back made one, unless they are domains of their own."""
+        groups: list[list[int]] = []
+        latest: dict[int, list[int]] = {}
+        for number, (output, condition) in enumerate(zip(self._outputs, self.conditions, strict=True)):
+            if output not in latest or (self.scenario == "domain" and condition.rows >= SMALL_DOMAIN):
+                groups.append([])
+                latest[output] = groups[-1]
+            latest[output].append(number)
+        return self._regrouped(groups)
+
+    def condition_of(self, label: Label, task: int) -> int | None:
+        """The condition that holds this class's rows of the task with this index, if the class is known by then."""
+        numbers = [number for number in self._by_name.get(str(label), ()) if self.conditions[number].task <= task]
+        return numbers[-1] if numbers else None
 
     @cached_property
     def old_conditions(self) -> int:
         """How many conditions came before the latest task. They have the lowest numbers."""
         return sum(condition.task < self.tasks - 1 for condition in self.conditions)
-
-    @cached_property
-    def _outputs(self) -> list[int]:
-        if self.scenario == "task":
-            return list(range(len(self.conditions)))
-        index: dict[str, int] = {}
-        return [index.setdefault(str(condition.label), len(index)) for condition in self.conditions]
 
     @cached_property
     def outputs(self) -> list[Label]:
@@ -75,12 +107,6 @@ class Syllabus:
     def task_of(self) -> Tensor:
         return torch.tensor([condition.task for condition in self.conditions], device=self.device)
 
-    def within_task(self, logits: Tensor, tasks: Tensor) -> Tensor:
-        """In task-IL, take the other tasks' outputs out of each row's competition."""
-        if self.scenario != "task":
-            return logits
-        return logits.masked_fill(self.task_of != tasks[:, None], MASKED)
-
     @cached_property
     def mass(self) -> Tensor:
         """Each condition's share when outputs weigh the same and split that by their rows."""
@@ -99,3 +125,33 @@ class Syllabus:
         if ratio == "tasks":
             return 1 - 1 / self.tasks
         return float(self.old_mass.sum()) if ratio == "classes" else ratio
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        numbers: dict[str, list[int]] = {}
+        for number, condition in enumerate(self.conditions):
+            numbers.setdefault(str(condition.label), []).append(number)
+        return numbers
+
+    @cached_property
+    def _outputs(self) -> list[int]:
+        if self.scenario == "task":
+            return list(range(len(self.conditions)))
+        index = {name: output for output, name in enumerate(self._by_name)}
+        return [index[str(condition.label)] for condition in self.conditions]
+
+    def _regrouped(self, groups: Sequence[Sequence[int]]) -> tuple[Self, Renumbering]:
+        """Each group of conditions becomes one, with the task and the label of its first."""
+        new_number = {old: new for new, group in enumerate(groups) for old in group}
+        conditions = tuple(
+            self.conditions[group[0]]._replace(rows=sum(self.conditions[old].rows for old in group)) for group in groups
+        )
+        numbers = [new_number.get(old, -1) for old in range(len(self.conditions))]
+        shares = [new >= 0 and c.rows / conditions[new].rows for new, c in zip(numbers, self.conditions, strict=True)]
+        outputs = list(dict.fromkeys(self._outputs[group[0]] for group in groups))
+        change = Renumbering(
+            torch.tensor(numbers, dtype=torch.long, device=self.device),
+            torch.tensor(shares, dtype=torch.float32, device=self.device),
+            torch.tensor(outputs, dtype=torch.long, device=self.device),
+        )
+        return replace(self, conditions=conditions), change

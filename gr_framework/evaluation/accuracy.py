@@ -85,5 +85,5 @@ def estimate_old_accuracy(scholar: Scholar, conditions: int) -> float | None:
         return None
     with seeded(scholar.seed, "estimate"):
         wanted = spread(torch.ones(conditions), 100 * conditions).to(scholar.device)
-        scores = scholar.scores(scholar.generator.draw(wanted), scholar.syllabus.task_of[wanted])
+        scores = scholar.classifier.scores(scholar.generator.draw(wanted), scholar.syllabus.task_of[wanted])
     return float((scores.argmax(1) == scholar.syllabus.output_of[wanted]).float().mean())

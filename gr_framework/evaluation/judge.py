@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from gr_framework import registry
-from gr_framework.components.addon import Output
+from gr_framework.components.classifier import Output
 from gr_framework.data.cache import cache_root, content_key
 from gr_framework.errors import ScholarError
 from gr_framework.scholar.scholar import Scholar
-from gr_framework.training.feeds import Rows
+from gr_framework.training.rows import Rows
 
 JUDGE_STEPS = 600
 PROBE_STEPS = 250
@@ -42,5 +42,5 @@ class Judge:
     def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each row's features, and the condition that the judge takes it for."""
         tasks = torch.zeros(len(x), dtype=torch.long, device=self.network.device)
-        output: Output = self.network.infer(self.network.encode(x).values, tasks)
+        output: Output = self.network.classifier.infer(self.network.encode(x).values, tasks)
         return output.features.cpu(), torch.tensor(self.network.classes)[output.logits.argmax(1).cpu()]

@@ -11,7 +11,7 @@ from gr_framework.evaluation.judge import PROBE_STEPS, Judge, classifier
 from gr_framework.evaluation.metrics import compare
 from gr_framework.evaluation.perceptual import Perceptual
 from gr_framework.randomness import seeded
-from gr_framework.training.feeds import Rows
+from gr_framework.training.rows import Rows
 
 SAMPLES = 300  # per class
 PERCEPTUAL_SAMPLES = 12

@@ -14,6 +14,7 @@ from gr_framework.evaluation.samples import first_of_each, fixed_samples, real_s
 from gr_framework.files import write_atomically
 from gr_framework.reports.grids import SHOWN, grid_png
 from gr_framework.runs.recorder import Recorder
+from gr_framework.scholar import checkpoint
 from gr_framework.scholar.scholar import Scholar
 
 
@@ -47,7 +48,7 @@ def review(scholar: Scholar, stream: Stream, recorder: Recorder, started: float)
         }
     )
     folder.write_history()  # before the checkpoint, which is what marks the task as finished
-    scholar.save(folder.path)
+    checkpoint.save(scholar, folder.path)
     recorder.snapshots.discard()
 
     recorder.log(

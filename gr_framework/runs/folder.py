@@ -35,9 +35,7 @@ def identity(setup: Setup) -> dict[str, Any]:
 
 def identity_key(setup: Setup, without: Sequence[str] = ()) -> str:
     """`identity` as a hash, for the name of a folder."""
-    sections = setup.config.sections.items()
-    off = flatten({section: dict.fromkeys(options.new_switches_off) for section, options in sections})
-    return content_key([{key: value for key, value in identity(setup).items() if key not in (*without, *off)}])
+    return content_key([{key: value for key, value in identity(setup).items() if key not in without}])
 
 
 def default_folder(setup: Setup) -> Path:

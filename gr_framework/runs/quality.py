@@ -21,7 +21,7 @@ from gr_framework.runs.finished import saved_logging, saved_options, saved_resul
 from gr_framework.runs.setup import encode_stream
 from gr_framework.runs.tracking import Tracker
 from gr_framework.scholar.scholar import Scholar
-from gr_framework.training.feeds import Rows
+from gr_framework.training.rows import Rows
 
 
 def score_replay(
@@ -85,7 +85,7 @@ def _replayed(scholar: Scholar) -> dict[int, Tensor]:
     if scholar.generator.conditional and scholar.replay.labels in ("auto", "condition"):
         return dict(enumerate(samples))
     x, tasks = samples.flatten(0, 1), syllabus.task_of.repeat_interleave(SAMPLES)
-    outputs = scholar.scores(x, tasks).argmax(1)
+    outputs = scholar.classifier.scores(x, tasks).argmax(1)
     own_task = syllabus.task_of[:, None] == tasks
     # Where tasks share an output, a sample belongs to the task that it was drawn for.
     shared = syllabus.output_of.bincount()[syllabus.output_of] > 1

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from gr_framework import registry
-from gr_framework.components.addon import known_failures
+from gr_framework.components.compatibility import known_failures
 from gr_framework.config.settings import flatten
 from gr_framework.console import is_first_process, say, some, warn
 from gr_framework.devices import choose_device, process_group, wait_for_all_ranks
@@ -89,7 +89,7 @@ def _ready_scholar(folder: RunFolder) -> Scholar:
     say(f"Learning {run.data} in {tasks}, {run.scenario}-IL, on {scholar.device}: {parts}.")
     if unused := sorted(set(stream.training.y.tolist()).difference(*stream.groups)):
         warn(f"--tasks leaves out the classes {some(unused)}")
-    for warning in known_failures(scholar):
+    for warning in known_failures(scholar.classifier):
         warn(warning)
     return scholar
 

@@ -14,13 +14,9 @@ from gr_framework.data.inputs import typical_shape
 from gr_framework.data.sources import BUILT_IN, read_dataset
 from gr_framework.data.stream import Stream, make_stream
 from gr_framework.errors import ScholarError
-from gr_framework.options import Options, Training
+from gr_framework.options import Options
 from gr_framework.scholar import checkpoint
 from gr_framework.scholar.scholar import Scholar
-from gr_framework.training.augment import Augmentation
-
-# Options that no learned state depends on, so that --from may change them.
-ADJUSTABLE = ("label_smoothing", "unlabelled", "strength", "budget", "budget_bytes", "samples", "temperature")
 
 
 @dataclass(frozen=True)
@@ -83,14 +79,7 @@ def starting_scholar(config: Config) -> Scholar:
     if config.run.parent is None:
         return fresh
     parent = Scholar.load(config.run.parent, device=config.run.device, trust_code=True)  # `set_up` has checked
-    adjustable = {*Training.model_fields, *Augmentation.model_fields, *ADJUSTABLE}
-    before, after = (_structure(scholar, adjustable) for scholar in (parent, fresh))
-    for key in dict.fromkeys([*before, *after]):
-        if before.get(key) != after.get(key):
-            raise ScholarError(f"--from cannot change {key} from {before.get(key)} to {after.get(key)}; leave it out")
-    for old, new in zip(parent.parts.values(), fresh.parts.values(), strict=True):
-        old.config = new.config
-    parent.replay, parent.seed = fresh.replay, fresh.seed
+    parent.adopt(fresh)
     return parent
 
 
@@ -120,13 +109,3 @@ def _inherited(parent: checkpoint.Manifest) -> Settings:
     settings["addons"] = [part.name for part in parent.parts if part.kind == "addon"]
     sections = {registry.section_of(part.name): part.options for part in parent.parts}
     return settings | flatten({"replay": dict(parent.replay), **sections})
-
-
-def _structure(scholar: Scholar, adjustable: set[str]) -> dict[str, Any]:
-    """What a scholar's learned state depends on."""
-    structure: dict[str, Any] = {"scenario": scholar.scenario}
-    for role, part in scholar.parts.items():
-        structure[role] = type(part).__name__
-        free = () if role == "encoder" else adjustable  # a frozen encoder's options all shape its features
-        structure |= {f"{role}.{key}": value for key, value in part.config if key not in free}
-    return structure

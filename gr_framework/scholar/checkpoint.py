@@ -5,10 +5,10 @@ harms no earlier checkpoint, and a frozen encoder is stored once.
 """
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, Protocol
 
 import safetensors.torch
 import torch
@@ -16,16 +16,29 @@ from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor, nn
 
 from gr_framework import registry
+from gr_framework.components.component import Component, State
 from gr_framework.data.inputs import DataSpec
-from gr_framework.data.syllabus import Condition
+from gr_framework.data.syllabus import Condition, Syllabus
 from gr_framework.errors import ScholarError
 from gr_framework.files import read_json, write_atomically, write_json
 from gr_framework.options import Replay, Scenario
 
-if TYPE_CHECKING:
-    from gr_framework.scholar.scholar import Scholar
+FORMAT = 2
 
-FORMAT = 1
+
+class Saveable(Protocol):
+    """What a checkpoint needs of a scholar."""
+
+    seed: int
+    spec: DataSpec | None
+    replay: Replay
+    lineage: set[str]
+
+    @property
+    def syllabus(self) -> Syllabus: ...
+
+    @property
+    def parts(self) -> dict[str, Component]: ...
 
 
 class Part(BaseModel):
@@ -45,9 +58,19 @@ class Manifest(BaseModel):
     scenario: Scenario
     seed: int
     spec: DataSpec
-    conditions: tuple[Condition, ...]
+    conditions: Annotated[tuple[Condition, ...], Field(min_length=1)]
+    tasks: int = 0
+    last_task: int | None = None  # of the run that wrote it
     replay: Replay
     parts: list[Part]
+
+    def model_post_init(self, _: Any) -> None:
+        self.tasks = self.tasks or self.conditions[-1].task + 1  # format 1 does not say
+
+    @property
+    def key(self) -> str:
+        """Stands for the learned state."""
+        return " ".join(part.sha256 for part in self.parts)
 
 
 def saved_tasks(folder: Path) -> list[int]:
@@ -56,41 +79,37 @@ def saved_tasks(folder: Path) -> list[int]:
     return sorted(int(number) for number in numbers if number.isdecimal())
 
 
-def storable(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def storable(state: Mapping[str, Tensor]) -> State:
     """Copies that safetensors takes: on the CPU, contiguous, and sharing no memory."""
     return {key: torch.empty(value.shape, dtype=value.dtype).copy_(value.detach()) for key, value in state.items()}
 
 
-def save(scholar: "Scholar", folder: Path) -> None:
-    assert scholar.spec is not None
-    task = scholar.syllabus.tasks
-    if max(saved_tasks(folder), default=0) > task:
-        raise ScholarError(f"{folder} holds a scholar with more than {task} tasks; save to another folder")
-    parts = []
-    for role, component in scholar.parts.items():
-        kind: Any = role.rstrip("0123456789")
-        content = safetensors.torch.save(storable(component.state_dict()))
-        part = Part(
-            kind=kind,
-            name=registry.name_of(kind, component),
-            options=component.config.model_dump(mode="json"),
-            real_samples=component.stored_real_samples,
-            sha256=hashlib.sha256(content).hexdigest(),
-        )
+def save(scholar: Saveable, folder: Path, of: int | None = None, share_with: Path | None = None) -> None:
+    """`of` is the number of the run's last task. Files that `share_with` has already are linked, not copied."""
+    manifest, contents = _serialised(scholar, of)
+    for part, content in zip(manifest.parts, contents, strict=True):
         path = folder / "checkpoints" / part.file
+        if share_with:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(OSError):  # it has no such file, or is on another disk
+                path.hardlink_to(share_with / "checkpoints" / part.file)
         if not path.exists() or path.read_bytes() != content:
             write_atomically(path, content)
-        parts.append(part)
-    manifest = Manifest(
-        format=FORMAT,
-        scenario=scholar.scenario,
-        seed=scholar.seed,
-        spec=scholar.spec,
-        conditions=scholar.syllabus.conditions,
-        replay=scholar.replay,
-        parts=parts,
-    )
-    write_json(_manifest_path(folder, task), manifest.model_dump(mode="json"))
+    write_json(_manifest_path(folder, manifest.tasks), manifest.model_dump(mode="json"))
+    scholar.lineage.add(manifest.key)
+
+
+def require_own_folder(scholar: Saveable, folder: Path) -> None:
+    """A folder may only gain later states of the scholar that it holds."""
+    if not (tasks := saved_tasks(folder)):
+        if (folder / "history.json").exists():
+            raise ScholarError(f"{folder} holds a run; save to another folder")
+        return
+    if tasks[-1] > scholar.syllabus.tasks:
+        raise ScholarError(f"{folder} holds a scholar with more tasks than this one; save to another folder")
+    held = read_manifest(folder).key
+    if held not in scholar.lineage and held != _serialised(scholar, None)[0].key:
+        raise ScholarError(f"{folder} holds another scholar; save to another folder, or delete that one first")
 
 
 def read_manifest(folder: Path, task: int | None = None) -> Manifest:
@@ -104,10 +123,21 @@ def read_manifest(folder: Path, task: int | None = None) -> Manifest:
     if isinstance(content, dict) and isinstance(version := content.get("format"), int) and version > FORMAT:
         raise ScholarError(f"{path} has format {version}, newer than {FORMAT}; upgrade gr-framework to open it")
     try:
-        return Manifest.model_validate(content)
+        manifest = Manifest.model_validate(content)
     except ValidationError as error:
         problem = error.errors()[0]
         raise ScholarError(f"{path} is damaged: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    if not {"encoder", "solver"} <= {part.kind for part in manifest.parts}:
+        raise ScholarError(f"{path} is damaged: it lacks a solver or an encoder")
+    return manifest
+
+
+def require_finished(manifest: Manifest, folder: Path) -> None:
+    if manifest.last_task and manifest.tasks < manifest.last_task:
+        raise ScholarError(
+            f"{folder} has learned {manifest.tasks} of {manifest.last_task} tasks; "
+            "the same train command finishes it, or ask for a task by number"
+        )
 
 
 def require_trust(manifest: Manifest, trust_code: bool) -> None:
@@ -120,37 +150,76 @@ def require_trust(manifest: Manifest, trust_code: bool) -> None:
             )
 
 
-def load(cls: type["Scholar"], folder: Path, task: int | None, device: str, trust_code: bool) -> "Scholar":
-    manifest = read_manifest(folder, task)
-    require_trust(manifest, trust_code)
-    if not {"encoder", "solver"} <= {part.kind for part in manifest.parts}:
-        raise ScholarError(f"the checkpoint in {folder} is damaged: it lacks a solver or an encoder")
-    scholar = cls.assemble(
-        [(part.kind, part.name, part.options) for part in manifest.parts],
-        replay=manifest.replay,
-        scenario=manifest.scenario,
-        seed=manifest.seed,
-        device=device,
-    )
-    scholar.build(manifest.spec)
-    scholar.syllabus = replace(scholar.syllabus, conditions=manifest.conditions)
-    for part, component in zip(manifest.parts, scholar.parts.values(), strict=True):
+def read_states(manifest: Manifest, folder: Path) -> list[State]:
+    """Each part's tensors, or an error that names a damaged file."""
+    states = []
+    for part in manifest.parts:
         path = folder / "checkpoints" / part.file
         content = path.read_bytes() if path.is_file() else b""
         if hashlib.sha256(content).hexdigest() != part.sha256:
             raise ScholarError(f"{path} is missing or damaged; restore it from a copy")
         try:
-            _restore(component, safetensors.torch.load(content), scholar.device)
-        except (AttributeError, RuntimeError, safetensors.SafetensorError) as error:
+            states.append(safetensors.torch.load(content))
+        except safetensors.SafetensorError as error:
+            raise ScholarError(f"{path} is damaged: {error}") from error
+    return states
+
+
+def read_parts(manifest: Manifest, folder: Path) -> tuple[list[tuple[registry.Kind, str, dict[str, Any]]], list[State]]:
+    """Each part's kind, name and options, and its tensors, in today's format. This imports the parts' code."""
+    parts, states = [], []
+    for part, state in zip(manifest.parts, read_states(manifest, folder), strict=True):
+        options = dict(part.options)
+        if manifest.format == 1:
+            options, state = registry.find(part.kind, part.name).upgrade(options, state)
+        parts.append((part.kind, part.name, options))
+        states.append(state)
+    return parts, states
+
+
+def restore(scholar: Saveable, manifest: Manifest, states: Sequence[State], folder: Path) -> None:
+    for part, component, state in zip(manifest.parts, scholar.parts.values(), states, strict=True):
+        try:
+            _load_state(component, state, scholar.syllabus.device)
+        except (AttributeError, RuntimeError) as error:
+            path = folder / "checkpoints" / part.file
             raise ScholarError(f"{path} does not fit the {part.kind} '{part.name}': {error}") from error
-    return scholar
+    scholar.lineage.add(manifest.key)
+
+
+def _serialised(scholar: Saveable, last_task: int | None) -> tuple[Manifest, list[bytes]]:
+    assert scholar.spec is not None
+    parts, contents = [], []
+    for role, component in scholar.parts.items():
+        kind: Any = role.rstrip("0123456789")
+        contents.append(safetensors.torch.save(storable(component.state_dict())))
+        part = Part(
+            kind=kind,
+            name=registry.name_of(kind, component),
+            options=component.config.model_dump(mode="json"),
+            real_samples=component.stored_real_samples,
+            sha256=hashlib.sha256(contents[-1]).hexdigest(),
+        )
+        parts.append(part)
+    manifest = Manifest(
+        format=FORMAT,
+        scenario=scholar.syllabus.scenario,
+        seed=scholar.seed,
+        spec=scholar.spec,
+        conditions=scholar.syllabus.conditions,
+        tasks=scholar.syllabus.tasks,
+        last_task=last_task,
+        replay=scholar.replay,
+        parts=parts,
+    )
+    return manifest, contents
 
 
 def _manifest_path(folder: Path, task: int) -> Path:
     return folder / "checkpoints" / f"task-{task:03}.json"
 
 
-def _restore(module: nn.Module, state: Mapping[str, Tensor], device: torch.device) -> None:
+def _load_state(module: nn.Module, state: State, device: torch.device) -> None:
     """Load `state`, first giving whatever grew during training its saved shape."""
     for key, saved in state.items():
         path, _, name = key.rpartition(".")
@@ -159,7 +228,7 @@ def _restore(module: nn.Module, state: Mapping[str, Tensor], device: torch.devic
         if current is None or (current.shape, current.dtype) != (saved.shape, saved.dtype):
             room = torch.empty_like(saved, device=device)
             if isinstance(current, nn.Parameter):
-                setattr(owner, name, nn.Parameter(room))
+                setattr(owner, name, nn.Parameter(room, current.requires_grad))
             else:
                 owner.register_buffer(name, room)
     module.load_state_dict(state)

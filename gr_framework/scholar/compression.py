@@ -6,7 +6,7 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from gr_framework.components.solver import Solver
+from gr_framework.components.solver import ClosedFormSolver, Solver
 from gr_framework.errors import ScholarError
 from gr_framework.options import Fraction, Training
 from gr_framework.randomness import seeded
@@ -16,6 +16,7 @@ from gr_framework.training.feeds import generated_feed
 from gr_framework.training.loop import Objective, Terms, optimise
 from gr_framework.training.losses import distillation
 from gr_framework.training.monitor import Monitor
+from gr_framework.training.rows import Rows
 
 
 class Compression(Training):
@@ -43,20 +44,21 @@ def parameter_count(module: nn.Module) -> int:
 
 def student_of(teacher: Scholar, solver: Solver) -> Scholar:
     """The teacher with `solver`, untrained, in place of its solver and add-ons."""
-    assert teacher.spec is not None
     student = Scholar(
         None, solver, replay=teacher.replay, scenario=teacher.scenario, seed=teacher.seed, device=str(teacher.device)
     )
     student.build(teacher.encoded_spec)
-    student.spec, student.syllabus = teacher.spec, teacher.syllabus
-    student.generator, student.encoder = copy.deepcopy(teacher.generator), teacher.encoder
+    student.spec, student.encoder, student.classifier.syllabus = teacher.spec, teacher.encoder, teacher.syllabus
+    student.generator = student.classifier.generator = copy.deepcopy(teacher.generator)
     with seeded(teacher.seed, "student head"):
-        student.solver.head.grow(len(teacher.classes))
+        student.solver.grow(len(teacher.classes))
     return student
 
 
 def narrowed(teacher: Scholar, solver: Solver, shrink: float) -> Solver:
     """The widest version of `solver` with at most 1/shrink of the teacher's parameters."""
+    if isinstance(teacher.solver, ClosedFormSolver):
+        raise ScholarError("a closed form has no network to shrink; choose one, as in --solver mlp --mlp.hidden=64")
     options = dict(solver.config)
     for percent in range(100, 0, -1):
         widths = {name: (torch.tensor(options[name]) * percent // 100).clamp(min=1).tolist() for name in solver.widths}
@@ -71,22 +73,24 @@ def narrowed(teacher: Scholar, solver: Solver, shrink: float) -> Solver:
 def compress(teacher: Scholar, solver: Solver, settings: Compression, monitor: Monitor | None = None) -> Scholar:
     if teacher.generator is None:
         raise ScholarError("distillation learns from generated samples, and this scholar has no generator")
+    if isinstance(solver, ClosedFormSolver) or settings.epochs:
+        raise ScholarError("distillation takes gradient steps on samples, so it needs a network and steps, not epochs")
     student, syllabus, conditional = student_of(teacher, solver), teacher.syllabus, teacher.generator.conditional
     feed = generated_feed(
         teacher.generator.draw, syllabus.mass, settings.batch_size, (teacher.seed, "distill"), teacher.device
     )
 
-    def losses(step: int) -> Terms:
-        rows = feed(step)
+    def loss(rows: Rows) -> Terms:
         x = sharpen(rows.x, settings.sharpened) if teacher.encoded_spec.pixels else rows.x
         x, tasks = augment(x, solver.config), syllabus.task_of[rows.conditions]
-        logits, targets = syllabus.within_task(student.solver(x), tasks), teacher.scores(x, tasks)
+        logits = student.classifier.decide(student.classifier(x, tasks), tasks)
+        targets = teacher.classifier.scores(x, tasks)
         terms = {"soft": (1 - settings.hard_weight) * distillation(logits, targets, settings.temperature).mean()}
         if settings.hard_weight:
             labels = syllabus.output_of[rows.conditions] if conditional else targets.argmax(1)
             terms["hard"] = settings.hard_weight * nn.functional.cross_entropy(logits, labels)
         return terms
 
-    objectives = [Objective(student.solver, losses)]
+    objectives = [Objective(student.solver, feed, loss)]
     optimise("distillation", syllabus.tasks - 1, teacher.seed, settings, objectives, monitor or Monitor())
     return student

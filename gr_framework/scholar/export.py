@@ -1,6 +1,5 @@
 """`scholar export`: an ONNX model that needs nothing of this package."""
 
-import copy
 import json
 import logging
 import warnings
@@ -21,20 +20,21 @@ TOLERANCE = 1e-3  # on probabilities
 
 
 class Predictor(nn.Module):
-    """Byte images (n, height, width, channels) of any size, or float rows, to probabilities."""
+    """Byte images (n, height, width, channels) of any size, or float rows, to probabilities and novelty."""
 
     def __init__(self, scholar: Scholar, task: int) -> None:
         super().__init__()
-        self.scholar, self.task = scholar, task
-        self.parts = nn.ModuleList([scholar.encoder, scholar.solver, *scholar.addons])
+        self.scholar, self.task, self.encoder = scholar, task, scholar.encoder.for_export()
+        self.parts = nn.ModuleList(part for part in scholar.parts.values() if part is not scholar.encoder)
 
-    def forward(self, x: Tensor) -> Tensor:
-        scholar, spec = self.scholar, self.scholar.spec
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        classifier, solver, spec = self.scholar.classifier, self.scholar.solver, self.scholar.spec
         if spec and spec.pixels:
             x = F.interpolate(x.permute(0, 3, 1, 2) / 255, spec.shape[1:], mode="bicubic", antialias=True).clamp(0, 1)
         tasks = torch.full((x.shape[0],), self.task)
-        logits = scholar.read_out(scholar.run_solver(scholar.encoder(x), tasks))
-        return scholar.syllabus.within_task(logits, tasks).softmax(1)
+        output = classifier(self.encoder(x), tasks)
+        probabilities = classifier.decide(output, tasks).softmax(1)
+        return (probabilities, solver.novelty(output.features, classifier)) if solver.has_novelty else (probabilities,)
 
 
 def export(scholar: Scholar, path: Path, task: int | None) -> float:
@@ -43,29 +43,24 @@ def export(scholar: Scholar, path: Path, task: int | None) -> float:
         raise ScholarError("export needs ONNX; install gr-framework with its [onnx] extra")
     import onnxruntime
 
-    if getattr(scholar.encoder.config, "mixed_precision", False):  # onnxruntime has no bfloat16 kernels
-        scholar = copy.deepcopy(scholar)
-        scholar.encoder.config = scholar.encoder.config.model_copy(update={"mixed_precision": False})
+    if scholar.scenario == "task" and not 1 <= (task or 0) <= scholar.syllabus.tasks:
+        raise ScholarError(f"a task-IL scholar needs the task, from 1 to {scholar.syllabus.tasks}")
     assert scholar.spec is not None
     shape, pixels = scholar.spec.shape, scholar.spec.pixels
     with seeded("export"):
-        x = (
-            torch.randint(256, (5, *shape), dtype=torch.uint8)
-            if pixels
-            else scholar.encoder.decode(torch.randn(5, *shape))
-        )
-    expected = scholar.predict_proba(x, task).numpy()
-    x = x.permute(0, 2, 3, 1).contiguous() if pixels else x
+        x = torch.randn(5, *shape)
+    x = (255 * x.sigmoid()).byte().permute(0, 2, 3, 1).contiguous() if pixels else scholar.encoder.decode(x).float()
     axes = dict(enumerate(["rows", "height", "width"] if pixels else ["rows"]))
     example = x.repeat(1, 2, 3, 1)[:3] if pixels else x[:3]  # another size, so that the resize is traced
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():  # the exporter warns about its own internals
         predictor = Predictor(scholar, (task or 1) - 1).eval()
+        expected = predictor(x)
         program = torch.onnx.export(
             predictor,
             (example,),
             input_names=["input"],
-            output_names=["probabilities"],
+            output_names=["probabilities", "novelty"][: len(expected)],
             dynamic_shapes=(axes,),
             verbose=False,
         )
@@ -74,9 +69,8 @@ def export(scholar: Scholar, path: Path, task: int | None) -> float:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     content = program.model_proto.SerializeToString()
-    difference = float(
-        np.abs(onnxruntime.InferenceSession(content).run(None, {"input": x.numpy()})[0] - expected).max()
-    )
+    exported = onnxruntime.InferenceSession(content).run(None, {"input": x.numpy()})
+    difference = float(np.max([np.abs(a - b.numpy()).max() for a, b in zip(exported, expected, strict=True)]))
     if not difference <= TOLERANCE:
         raise ScholarError(f"the exported model differs from the original by {difference:.2g}, so it was not written")
     write_atomically(path, content)

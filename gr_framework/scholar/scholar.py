@@ -1,32 +1,39 @@
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, get_args
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gr_framework import registry
-from gr_framework.components.addon import Addon, Output, check_compatible
+from gr_framework.components.addon import Addon
+from gr_framework.components.classifier import Classifier
+from gr_framework.components.compatibility import check_compatible
 from gr_framework.components.component import Component
-from gr_framework.components.descent import teach_solver
 from gr_framework.components.encoder import Encoder
 from gr_framework.components.generator import Generator
 from gr_framework.components.lesson import Lesson
-from gr_framework.components.raw import Raw
-from gr_framework.components.solver import Solver
-from gr_framework.data.inputs import DataSpec, Encoded, as_float, conform, describe, in_batches
+from gr_framework.components.neural import NeuralGenerator
+from gr_framework.components.solver import ClosedFormSolver, Solver
+from gr_framework.console import some
+from gr_framework.data.inputs import DataSpec, Encoded, conform, describe, typical_shape
 from gr_framework.data.labels import Label, index_labels
-from gr_framework.data.syllabus import Syllabus
+from gr_framework.data.objects import labelled, unlabelled
+from gr_framework.data.syllabus import Renumbering, Syllabus
 from gr_framework.devices import choose_device, copy_from_first_rank, full_width_products
 from gr_framework.errors import ScholarError, unknown
 from gr_framework.options import Replay, Scenario
 from gr_framework.randomness import seeded
 from gr_framework.scholar import checkpoint
+from gr_framework.scholar.assembly import fixed_options, memory_errors, own_copy, within_memory
 from gr_framework.scholar.encoding import encode
-from gr_framework.training.feeds import Rows, spread
-from gr_framework.training.layers import GrowingLinear
-from gr_framework.training.monitor import Monitor
+from gr_framework.scholar.results import Images, Predictions
+from gr_framework.training.feeds import spread
+from gr_framework.training.monitor import Monitor, Progress
+from gr_framework.training.rows import Rows
 
 
 class Scholar:
@@ -34,100 +41,139 @@ class Scholar:
 
     def __init__(
         self,
-        generator: Generator | None,
-        solver: Solver,
-        addons: Sequence[Addon] = (),
+        generator: Generator | str | None,
+        solver: Solver | str,
+        addons: Sequence[Addon | str] = (),
         *,
         replay: Replay | None = None,
-        encoder: Encoder | None = None,
+        encoder: Encoder | str | None = None,
         scenario: Scenario = "class",
         seed: int = 0,
         device: str = "auto",
     ) -> None:
         if scenario not in get_args(Scenario):
             raise unknown("scenario", scenario, get_args(Scenario))
-        # Copies, so that one component can be given to several scholars.
-        self.generator, self.solver, self.addons = copy.deepcopy((generator, solver, list(addons)))
-        self.encoder, self.replay = copy.deepcopy(encoder or Raw()), replay or Replay()
-        self.scenario, self.seed, self.device = scenario, int(seed), choose_device(str(device))
-        self.syllabus = Syllabus(scenario, device=self.device)
-        self.spec: DataSpec | None = None
-        check_compatible(self)
-        if generator and not generator.conditional and (self.replay.symmetry or self.replay.labels == "condition"):
-            raise ScholarError("an unconditional generator needs replay.symmetry=0 and replay.labels=soft or hard")
+        self.generator: Generator | None = None if generator is None else own_copy("generator", generator)
+        self.solver: Solver = own_copy("solver", solver)
+        listed = [addons] if isinstance(addons, str | Addon) else addons
+        self.addons: list[Addon] = [own_copy("addon", addon) for addon in listed]
+        self.encoder: Encoder = own_copy("encoder", encoder or "none")
+        self.replay, self.scenario, self.seed = replay or Replay(), scenario, int(seed)
+        self.device = choose_device(str(device))
+        self.classifier = Classifier(self.solver, self.addons, self.generator, Syllabus(scenario, device=self.device))
+        self.spec: DataSpec | None = None  # of the user's inputs
+        self.lineage: set[str] = set()  # the checkpoints that it was loaded from or saved as
+        check_compatible(self.classifier, self.replay)
 
-    @classmethod
-    def assemble(cls, parts: Iterable[tuple[registry.Kind, str, Mapping[str, Any]]], **settings: Any) -> Self:
-        """A scholar from each component's kind, name and options."""
-        made = [(kind, registry.find(kind, name)(**options)) for kind, name, options in parts]
-        single, addons = dict(made), [component for kind, component in made if kind == "addon"]
-        return cls(single.get("generator"), single["solver"], addons, encoder=single["encoder"], **settings)
+    def __repr__(self) -> str:
+        parts = [self.generator, self.solver, *filter(None, [self.addons])]
+        settings = {"encoder": None if self.encoder.invertible else self.encoder, "scenario": self.scenario}
+        shown = [*map(repr, parts), *(f"{name}={value!r}" for name, value in settings.items() if value is not None)]
+        learned = f"{self.syllabus.tasks} tasks, {len(self.classes)} classes: {some(self.classes, 12)}"
+        return f"<Scholar({', '.join(shown)}): {learned if self.syllabus.tasks else 'nothing learned yet'}>"
 
     @full_width_products()
-    def learn(self, x: Any, y: Any, monitor: Monitor | None = None) -> None:
-        """Learn a task from inputs and their labels. If that fails, the scholar is as before."""
+    def learn(self, x: Any, y: Any = None, monitor: Monitor | None = None) -> None:
+        """Learn a task from inputs and labels, or from a data set. If that fails, the scholar is as before."""
+        x, y = labelled(x, y)
         labels, classes = index_labels(y, len(x))
-        before = self._copy(share_encoder=self.spec is not None)
-        try:
+        monitor = monitor or Progress(f"task {self.syllabus.tasks + 1} ")
+        with self._undone_on_failure(), memory_errors("learning"):
             syllabus = self.syllabus.with_task(labels, classes.bincount().tolist())
-            self.prepare(x, y)
+            self.prepare(x, y, monitor=Progress("encoder's "))
             self.check(syllabus)
-            teacher = self._copy().freeze() if self.syllabus.tasks else None
-            self.syllabus = syllabus
-            rows = Rows(self.encode(x).values.to(self.device), classes.to(self.device) + syllabus.old_conditions)
+            rows = Rows(self._encoded(x), classes.to(self.device) + syllabus.old_conditions)
             rows = rows[torch.cat(rows.groups())]  # how classes were interleaved must not matter
-            lesson = Lesson(self, teacher, rows, monitor or Monitor())
-            if self.generator:
-                with seeded(*lesson.key, "generator"):
-                    self.generator.learn(lesson)
-                copy_from_first_rank(self.generator.state_dict().values())
-            teach_solver(lesson)
-        except BaseException:
-            vars(self).update(vars(before))
-            raise
+            teacher = self.classifier.frozen() if self.syllabus.tasks else None
+            self.classifier.syllabus = syllabus
+            self._teach(Lesson(rows, self.classifier, teacher, self.replay, self.seed, monitor, self._encoded))
 
-    @torch.no_grad()
     def predict_proba(self, x: Any, task: int | None = None) -> Tensor:
         """(n, len(classes)). Task-IL needs the task's number, from 1."""
-        self._require_tasks()
-        if self.scenario == "task" and not 1 <= (task or 0) <= self.syllabus.tasks:
-            raise ScholarError(f"a task-IL scholar needs the task, from 1 to {self.syllabus.tasks}")
-        inputs = self.encode(x).values
-        tasks = torch.full((len(inputs),), (task or self.syllabus.tasks) - 1, device=self.device)
-        return self.scores(inputs, tasks).softmax(1).cpu()
+        scores = self.classifier.scores(*self._with_tasks(x, task))
+        if len(wild := scores.isnan().any(1).nonzero()):
+            raise ScholarError(f"row {int(wild[0])} of the inputs is too large to classify")
+        return scores.softmax(1).cpu()
 
-    def predict(self, x: Any, task: int | None = None) -> list[Label]:
-        return [self.classes[output] for output in self.predict_proba(x, task).argmax(1).tolist()]
+    def predict(self, x: Any, task: int | None = None) -> Predictions:
+        return Predictions(self.classes[output] for output in self.predict_proba(x, task).argmax(1).tolist())
+
+    def score(self, x: Any, y: Any = None, task: int | None = None) -> float:
+        """The share of these rows that get their label. Of a source with splits, the test split is scored."""
+        x, y = labelled(x, y, "test")
+        return float(np.mean(self.predict(x, task) == y))
+
+    @torch.no_grad()
+    def novelty(self, x: Any, task: int | None = None) -> Tensor:
+        """(n,) in 0..1. About 5% of unseen rows of known classes are over 0.95."""
+        if not self.solver.has_novelty:
+            name = registry.name_of("solver", self.solver)
+            raise ScholarError(f"the solver {name} cannot tell unknown classes; train with --solver bayes")
+        return self.solver.novelty(self.classifier.infer(*self._with_tasks(x, task)).features, self.classifier).cpu()
 
     @full_width_products()
     def sample(self, n: int, label: Label | None = None, seed: int = 0) -> Tensor:
         """`n` generated inputs, of one class or of all. Under an encoder they are its features."""
         self._require_tasks()
         if self.generator is None or (label is not None and not self.generator.conditional):
-            raise ScholarError(
-                f"this scholar has no {'conditional ' if self.generator else ''}generator to sample from"
-            )
+            raise ScholarError(f"this scholar has no {'conditional ' * bool(self.generator)}generator to sample from")
         wanted = torch.tensor([label is None or str(c.label) == str(label) for c in self.syllabus.conditions])
         if not wanted.any():
             raise unknown("class", str(label), map(str, self.classes))
         with seeded(seed, "sample"):
             conditions = spread(self.syllabus.mass * wanted, n).sort().values
-            return self.encoder.decode(self.generator.draw(conditions.to(self.device))).cpu()
+            samples = self.encoder.decode(self.generator.draw(conditions.to(self.device))).cpu()
+        return samples.as_subclass(Images) if self.encoded_spec.pixels else samples
+
+    def forget(self, labels: Collection[Label]) -> None:
+        """Stop predicting and replaying these classes. Trained networks may keep traces of them."""
+        known = set(map(str, self.classes))
+        if strangers := [str(label) for label in labels if str(label) not in known]:
+            raise unknown("class", strangers[0], known)
+        if unable := [addon for addon in self.addons if not addon.merges]:
+            raise ScholarError(f"{registry.name_of('addon', unable[0])} cannot drop a class")
+        with self._undone_on_failure():
+            self._renumber(*self.syllabus.without(labels))
 
     def save(self, folder: str | Path) -> None:
         self._require_tasks()
+        checkpoint.require_own_folder(self, Path(folder))
         checkpoint.save(self, Path(folder))
 
     @classmethod
     def load(
         cls, folder: str | Path, task: int | None = None, *, device: str = "auto", trust_code: bool = False
-    ) -> "Scholar":
+    ) -> Self:
         """The scholar after its last task, or after `task`. `trust_code` lets it import plug-ins."""
-        return checkpoint.load(cls, Path(folder), task, device, trust_code)
+        manifest = checkpoint.read_manifest(Path(folder), task)
+        checkpoint.require_trust(manifest, trust_code)
+        if task is None:
+            checkpoint.require_finished(manifest, Path(folder))
+        parts, states = checkpoint.read_parts(manifest, Path(folder))
+        settings = {"replay": manifest.replay, "scenario": manifest.scenario, "seed": manifest.seed, "device": device}
+        scholar = cls.assemble(parts, **settings)
+        scholar.build(manifest.spec)
+        scholar.classifier.syllabus = Syllabus(manifest.scenario, manifest.conditions, manifest.tasks, scholar.device)
+        checkpoint.restore(scholar, manifest, states, Path(folder))
+        return scholar
 
     @property
     def classes(self) -> list[Label]:
         return self.syllabus.outputs
+
+    @property
+    def stored_real_samples(self) -> int:
+        return sum(part.stored_real_samples for part in self.parts.values())
+
+    # The rest is for runs, which check and encode a whole stream before they learn any of it.
+
+    @property
+    def syllabus(self) -> Syllabus:
+        return self.classifier.syllabus
+
+    @property
+    def encoded_spec(self) -> DataSpec:
+        return self.classifier.spec
 
     @property
     def parts(self) -> dict[str, Component]:
@@ -136,39 +182,56 @@ class Scholar:
         return {name: part for name, part in (named | addons).items() if part is not None}
 
     @property
-    def stored_real_samples(self) -> int:
-        return sum(part.stored_real_samples for part in self.parts.values())
+    def closed_form(self) -> bool:
+        """Whether it learns without any gradient step."""
+        return isinstance(self.solver, ClosedFormSolver) and not isinstance(self.generator, NeuralGenerator)
+
+    @classmethod
+    def assemble(cls, parts: Iterable[tuple[registry.Kind, str, Mapping[str, Any]]], **settings: Any) -> Self:
+        """A scholar from each component's kind, name and options."""
+        made = [(kind, registry.find(kind, name)(**options)) for kind, name, options in parts]
+        single, addons = dict(made), [component for kind, component in made if kind == "addon"]
+        return cls(single.get("generator"), single["solver"], addons, encoder=single["encoder"], **settings)
+
+    def adopt(self, other: "Scholar") -> None:
+        """Take another scholar's options, replay settings and seed, unless the learned state depends on them."""
+        before, after = ({"scenario": each.scenario} | fixed_options(each.parts) for each in (self, other))
+        for key in before | after:
+            if before.get(key) != after.get(key):
+                raise ScholarError(
+                    f"--from cannot change {key} from {before.get(key)} to {after.get(key)}; leave it out"
+                )
+        for mine, theirs in zip(self.parts.values(), other.parts.values(), strict=True):
+            mine.config = theirs.config
+        self.replay, self.seed = other.replay, other.seed
 
     def check(self, syllabus: Syllabus) -> None:
-        """Raise `ScholarError` now if an add-on could not get through `syllabus`."""
-        for addon in self.addons:
-            addon.check(self, syllabus)
+        """Raise `ScholarError` now if a component could not get through `syllabus`."""
+        for part in (self.solver, *self.addons):
+            part.check(self.classifier, syllabus)
 
     def build(self, spec: DataSpec) -> None:
         """Create every network for inputs of this kind."""
         self.spec = spec
         with seeded(self.seed, "build encoder"):
-            self.encoded_spec = spec = self.encoder.build(spec)
-        if len(spec.shape) != 3 and (needs_images := self.solver.config.geometric):
-            raise ScholarError(f"solver.{needs_images[0]} needs images, not vectors; set it to 0")
-        if self.generator:
-            with seeded(self.seed, "build generator"):
-                self.generator.set_up(spec)
-        with seeded(self.seed, "build solver"):
-            self.solver.head = GrowingLinear(self.solver.build(spec))
+            self.classifier.spec = self.encoder.build(spec)
+        for role, part in (("generator", self.generator), ("solver", self.solver)):
+            if part:
+                with seeded(self.seed, f"build {role}"), within_memory(f"the {role} {part}"):
+                    part.set_up(self.encoded_spec)
         for addon in self.addons:
             with seeded(self.seed, "build", type(addon).__name__):
-                addon.build(self)
-        for part in self.parts.values():
-            part.to(self.device).eval()
+                addon.build(self.classifier)
+        for each in self.parts.values():
+            each.to(self.device).eval()
 
     @full_width_products()
     def prepare(self, x: Any, y: Any, monitor: Monitor | None = None) -> None:
         """On the first task, build the networks and fit the encoder."""
         if self.spec is None:
-            spec = describe(x, self.encoder.image_shape)
+            spec = describe(x, self.encoder.image_shape(typical_shape(x)) if self.encoder.resizes else None)
             self.build(spec)
-            inputs = conform(x, spec, any_size=self.encoder.image_shape is not None)
+            inputs = conform(x, spec, any_size=self.encoder.resizes)
             with seeded(self.seed, "encoder"):
                 self.encoder.learn(inputs, index_labels(y, len(x))[1], self.seed, monitor or Monitor())
             copy_from_first_rank(self.encoder.state_dict().values())
@@ -179,48 +242,55 @@ class Scholar:
         if isinstance(x, Encoded):
             return x
         assert self.spec is not None
-        inputs = conform(x, self.spec, any_size=self.encoder.image_shape is not None)
-        if self.encoded_spec.pixels and self.encoder.invertible:
-            return Encoded(inputs if isinstance(inputs, Tensor) else torch.cat(list(in_batches(inputs, 256))))
-        cache = cache and not self.encoder.invertible
+        inputs = conform(unlabelled(x), self.spec, any_size=self.encoder.resizes)
         return Encoded(encode(self.encoder, inputs, self.encoded_spec, self.device, cache))
 
-    def run_solver(self, x: Tensor, tasks: Tensor, step: int | None = None) -> Output:
-        """Features and raw logits of encoded float rows, through the add-ons' gates."""
+    def _teach(self, lesson: Lesson) -> None:
+        with seeded(*lesson.key, "head"):
+            self.solver.grow(len(self.classes))
+        if self.generator:
+            with seeded(*lesson.key, "generator"):
+                self.generator.learn(lesson)
+            copy_from_first_rank(self.generator.state_dict().values())
+        with seeded(*lesson.key, "solver"):
+            self.solver.fit(lesson)
+        copy_from_first_rank(self.solver.state_dict().values())
+        # A class that came back keeps one condition, so that a long stream of updates does not pile them up.
+        syllabus, change = self.syllabus.merged()
+        if syllabus != self.syllabus and all(part.merges for part in self._learners):
+            self._renumber(syllabus, change)
 
-        def gate(site: int, activations: Tensor) -> Tensor:
-            for addon in self.addons:
-                activations = addon.gate(site, activations, tasks, step)
-            return activations
+    def _renumber(self, syllabus: Syllabus, change: Renumbering) -> None:
+        with seeded(self.seed, syllabus.tasks, "renumber"):
+            for part in self._learners:
+                part.renumber(change)
+        if self.generator and self.generator.tones:
+            self.generator.tones.renumber(change)
+        self.classifier.syllabus = syllabus
 
-        features = self.solver.features(x, gate)
-        return Output(features, self.solver.head(features, self.syllabus.heads if step is None else None))
+    @property
+    def _learners(self) -> list[Component]:
+        return [part for part in self.parts.values() if part is not self.encoder]
 
-    @torch.no_grad()
-    @full_width_products()
-    def infer(self, x: Tensor, tasks: Tensor) -> Output:
-        """`run_solver` on any number of encoded rows, without gradients."""
-        pieces = zip(x.split(256), tasks.split(256), strict=True)
-        outputs = [self.run_solver(as_float(rows.to(self.device)), task) for rows, task in pieces]
-        return Output(*map(torch.cat, zip(*outputs, strict=True)))
+    @contextmanager
+    def _undone_on_failure(self) -> Iterator[None]:
+        before = copy.deepcopy(self, {id(self.encoder): self.encoder} if self.spec else None)
+        try:
+            yield
+        except BaseException:
+            vars(self).update(vars(before))
+            raise
 
-    def read_out(self, output: Output) -> Tensor:
-        for addon in self.addons:
-            output = Output(output.features, addon.readout(output))
-        return output.logits
+    def _encoded(self, x: Any) -> Tensor:
+        return self.encode(x).values.to(self.device)
 
-    def scores(self, x: Tensor, tasks: Tensor) -> Tensor:
-        """The logits that predictions come from."""
-        return self.syllabus.within_task(self.read_out(self.infer(x, tasks)), tasks)
-
-    def freeze(self) -> "Scholar":
-        for part in self.parts.values():
-            part.requires_grad_(False)
-        return self
-
-    def _copy(self, share_encoder: bool = True) -> "Scholar":
-        return copy.deepcopy(self, {id(self.encoder): self.encoder} if share_encoder else None)
+    def _with_tasks(self, x: Any, task: int | None) -> tuple[Tensor, Tensor]:
+        self._require_tasks()
+        if self.scenario == "task" and not 1 <= (task or 0) <= self.syllabus.tasks:
+            raise ScholarError(f"a task-IL scholar needs the task, from 1 to {self.syllabus.tasks}")
+        inputs = self.encode(x).values
+        return inputs, torch.full((len(inputs),), (task or self.syllabus.tasks) - 1, device=self.device)
 
     def _require_tasks(self) -> None:
-        if not self.syllabus.tasks:
+        if not self.classes:
             raise ScholarError("this scholar has not learned a task yet")

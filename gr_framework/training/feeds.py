@@ -1,60 +1,20 @@
 """Rows for each training step. A feed is a function of the step alone, so training can resume."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import lru_cache
 
 import torch
 from torch import Tensor
 
-from gr_framework.data.inputs import as_float
-from gr_framework.devices import rank
+from gr_framework.devices import rank, world_size
 from gr_framework.randomness import seeded
+from gr_framework.training.rows import Rows
 
 FRESH_STEPS = 4  # samples are drawn for this many steps at once; many more would spill out of the cache
 
-
-@dataclass(frozen=True)
-class Rows:
-    """Encoded inputs (pixels may be bytes), each with its condition."""
-
-    x: Tensor
-    conditions: Tensor
-    teacher_scores: Tensor | None = None
-
-    def __len__(self) -> int:
-        return len(self.x)
-
-    def __getitem__(self, index: Tensor) -> "Rows":
-        """The rows at these positions."""
-        scores = None if self.teacher_scores is None else self.teacher_scores.index_select(0, index)
-        return Rows(self.x.index_select(0, index), self.conditions.index_select(0, index), scores)
-
-    @staticmethod
-    def join(parts: Sequence["Rows"]) -> "Rows":
-        if len(parts) == 1:
-            return parts[0]
-        same_type = len({part.x.dtype for part in parts}) == 1
-        x = torch.cat([part.x if same_type else as_float(part.x) for part in parts])
-        return Rows(x, torch.cat([part.conditions for part in parts]))
-
-    def groups(self) -> list[Tensor]:
-        """The positions of each condition's rows, in the order of the conditions."""
-        ordered, positions = self.conditions.sort(stable=True)
-        return list(positions.split(ordered.unique_consecutive(return_counts=True)[1].tolist()))
-
-    def without(self, positions: Tensor) -> "Rows":
-        kept = torch.ones_like(self.conditions, dtype=torch.bool).index_fill_(0, positions, False)
-        return self[kept.nonzero()[:, 0]]
-
-    def evenly(self) -> Tensor:
-        """Row weights under which each condition has a total of one."""
-        conditions = self.conditions.cpu()
-        return 1 / conditions.bincount()[conditions].double()
-
-
 Feed = Callable[[int], Rows]
+Key = tuple[object, ...]
 
 
 def spread(weights: Tensor, n: int) -> Tensor:
@@ -64,23 +24,43 @@ def spread(weights: Tensor, n: int) -> Tensor:
     return torch.searchsorted(edges, points, right=True)[torch.randperm(n)]
 
 
+@lru_cache(maxsize=8)
 def row_weights(new: int, old: int, old_weight: float, device: torch.device) -> Tensor:
     """Weights that sum to one, of which the last `old` rows share `old_weight`."""
     old_weight = old_weight if new and old else float(old > 0)
     return torch.tensor([(1 - old_weight) / max(new, 1)] * new + [old_weight / max(old, 1)] * old, device=device)
 
 
-def real_feed(rows: Rows, weights: Tensor, per_step: int, key: tuple[object, ...]) -> Feed:
-    """Shuffled passes over `rows`, always in full batches."""
+def real_feed(rows: Rows, weights: Tensor, per_step: int, key: Key) -> Feed:
+    """Full batches, in which each row comes as often as its weight says."""
     steps = max(math.ceil(len(rows) / per_step), 16)
     return _feed(lambda: (rows, weights), per_step, steps, key)
+
+
+def epoch_steps(rows: int, per_step: int) -> int:
+    """How many batches one pass takes. Batch normalisation can't take a single row, so none is left over."""
+    rows = math.ceil(rows / world_size())
+    return max(1, min(math.ceil(rows / per_step), rows // min(per_step, 2)))
+
+
+def epoch_feed(rows: Rows, steps: int, key: Key, fewest: int = 1) -> Feed:
+    """Every row once in each `steps` steps, over all processes, unless that leaves a batch under `fewest` rows."""
+    batches = steps * world_size()
+
+    @lru_cache(maxsize=1)
+    def order(epoch: int) -> tuple[Tensor, ...]:
+        with seeded(*key, epoch):
+            positions = torch.randperm(max(len(rows), fewest * batches)) % len(rows)
+        return positions.to(rows.x.device).tensor_split(batches)[rank() :: world_size()]
+
+    return lambda step: rows[order(step // steps)[step % steps]].as_floats()
 
 
 def generated_feed(
     draw: Callable[[Tensor], Tensor],
     mass: Tensor,
     per_step: int,
-    key: tuple[object, ...],
+    key: Key,
     device: torch.device,
     pool: int | None = None,
     steps: int | None = None,
@@ -97,7 +77,7 @@ def generated_feed(
     return _feed(fill, per_step, steps, key)
 
 
-def _feed(fill: Callable[[], tuple[Rows, Tensor]], per_step: int, steps: int, key: tuple[object, ...]) -> Feed:
+def _feed(fill: Callable[[], tuple[Rows, Tensor]], per_step: int, steps: int, key: Key) -> Feed:
     @lru_cache(maxsize=1)
     def block(number: int) -> tuple[Rows, Tensor]:
         with seeded(*key, number, rank()):
@@ -106,7 +86,6 @@ def _feed(fill: Callable[[], tuple[Rows, Tensor]], per_step: int, steps: int, ke
 
     def feed(step: int) -> Rows:
         rows, order = block(step // steps)
-        chosen = rows[order[step % steps]]
-        return Rows(as_float(chosen.x), chosen.conditions, chosen.teacher_scores)
+        return rows[order[step % steps]].as_floats()
 
     return feed

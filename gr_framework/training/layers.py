@@ -20,6 +20,9 @@ class GrowingLinear(nn.Module):
         self.weight = extended(self.weight, size, (3 * self.weight.shape[1]) ** -0.5)
         self.bias = extended(self.bias, size, 0.0)
 
+    def keep(self, outputs: Tensor) -> None:
+        self.weight, self.bias = (nn.Parameter(values.detach()[outputs]) for values in (self.weight, self.bias))
+
     def forward(self, x: Tensor, heads: list[int] | None = None) -> Tensor:
         """With `heads`, each is a product of its own, whose rounding later heads cannot change."""
         if heads is None or len(heads) < 2:
@@ -38,6 +41,9 @@ class GrowingEmbedding(nn.Module):
 
     def grow(self, size: int) -> None:
         self.weight = extended(self.weight, size, self.scale)
+
+    def keep(self, conditions: Tensor) -> None:
+        self.weight = nn.Parameter(self.weight.detach()[conditions])
 
     def forward(self, conditions: Tensor) -> Tensor:
         return self.weight.index_select(0, conditions)

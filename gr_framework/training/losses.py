@@ -1,4 +1,4 @@
-"""The distillation loss, shared by replay, LwF, BiC and compression."""
+"""Losses with one value for each row."""
 
 from torch import Tensor
 from torch.nn import functional as F
@@ -15,3 +15,13 @@ def distillation(student: Tensor, teacher: Tensor, temperature: float) -> Tensor
     teacher = F.pad(teacher, (0, student.shape[1] - teacher.shape[1]), value=MASKED * temperature)
     log_teacher, log_student = (teacher / temperature).log_softmax(1), (student / temperature).log_softmax(1)
     return temperature**2 * (log_teacher.exp() * (log_teacher - log_student)).sum(1)
+
+
+def cross_entropy(logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
+    """Unlike torch's own label smoothing, this gives masked outputs no share."""
+    log_p = logits.log_softmax(1)
+    losses = F.nll_loss(log_p, targets, reduction="none")
+    if not smoothing:
+        return losses
+    active = logits != MASKED
+    return (1 - smoothing) * losses - smoothing * (log_p * active).sum(1) / active.sum(1)

@@ -7,13 +7,22 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
-from gr_framework import Addon, Lesson, Plan, Scholar, ScholarError, Step
-from gr_framework.components.addon import Output
-from gr_framework.components.tones import Tones
-from gr_framework.data.syllabus import Syllabus
-from gr_framework.training.feeds import Rows, spread
-from gr_framework.training.losses import distillation
-from solvers.addons.exemplars import Budget, ExemplarStore
+from gr_framework import (
+    Classifier,
+    ExemplarKeeper,
+    ExemplarStore,
+    Lesson,
+    Output,
+    Plan,
+    Renumbering,
+    Rows,
+    ScholarError,
+    Selection,
+    Step,
+    Syllabus,
+    Tones,
+    spread,
+)
 
 
 def fit_bias(logits: Tensor, targets: Tensor, weights: Tensor, old: int, prior: float) -> tuple[Tensor, Tensor]:
@@ -37,81 +46,90 @@ def fit_bias(logits: Tensor, targets: Tensor, weights: Tensor, old: int, prior: 
     return 1 + offset[0].detach(), offset[1].detach()
 
 
-class BiC(Addon):
+class BiC(ExemplarKeeper):
     """Rescales the newest classes' logits, fitted on rows that the solver never trains on."""
 
-    class Config(Budget, Addon.Config):
+    class Config(ExemplarKeeper.Config):
+        selection: Selection = "herding"
         rows: Literal["auto", "exemplars", "generated"] = "auto"
         temperature: PositiveFloat = 2.0
         prior: NonNegativeFloat = 0.01
         generated_per_class: PositiveInt = 500
 
     config: Config
+    adjustable = ("budget", "budget_bytes", "temperature", "prior", "generated_per_class")
     scenarios = ("class",)
     scenario_reason = "it corrects new classes against old ones"
+    fewest_per_class = 2
+    merges = True
     alpha: Tensor
     beta: Tensor
 
-    def owns(self, scholar: Scholar) -> set[str]:
-        return {"the readout"} | (set() if self._generates(scholar) else {"the exemplars", "the distillation term"})
+    def owns(self, classifier: Classifier) -> set[str]:
+        return {"the readout"} | (set() if self._generates(classifier) else {"the exemplars", "the distillation term"})
 
-    def check(self, scholar: Scholar, syllabus: Syllabus) -> None:
-        if not self._generates(scholar):
-            self.config.require(2, scholar, syllabus, "bic")
-        elif scholar.generator is None:
+    def check(self, classifier: Classifier, syllabus: Syllabus) -> None:
+        if not self._generates(classifier):
+            super().check(classifier, syllabus)
+        elif classifier.generator is None:
             raise ScholarError("bic.rows=generated needs a generator; choose one, or set bic.rows=exemplars")
 
-    def build(self, scholar: Scholar) -> None:
-        self.terms = () if self._generates(scholar) else ("bic",)
+    def build(self, classifier: Classifier) -> None:
+        self.terms = () if self._generates(classifier) else ("bic",)
         self.store, self.validation = ExemplarStore(), ExemplarStore()
+        self._uncorrected(0, classifier.device)
 
     def begin_task(self, lesson: Lesson) -> Plan:
+        syllabus = lesson.syllabus
+        # Earlier corrections live on in the weights, which learn from the corrected teacher.
+        self._uncorrected(len(syllabus.outputs), lesson.device)
         if not self.terms:  # generative replay is already the first stage
-            generator = lesson.scholar.generator
+            generator = lesson.classifier.generator
             needs_real_rows = lesson.teacher and generator and not generator.conditional
-            self._held_out = _some_of_each(lesson.rows, self.config.generated_per_class if needs_real_rows else 0, 0.1)
+            most = self.config.generated_per_class if needs_real_rows else 0
+            self._held_out = _some_of_each(lesson.rows, [most] * len(syllabus.conditions), 0.1)
             return Plan(self._held_out)
-        classes = len(lesson.syllabus.conditions)
-        quota = max(1, self.config.capacity(lesson.scholar) // (10 * classes))
-        self._room = self.config.capacity(lesson.scholar) - quota * classes
-        self._held_out = _some_of_each(lesson.rows, quota, 0.5)
-        self.validation.trim(quota)
+        capacity, classes = self.capacity(lesson.classifier), len(syllabus.outputs)
+        per_class = max(1, capacity // (10 * classes))
+        quotas = self.quotas(syllabus, per_class)
+        self._room, self._held_out = capacity - per_class * classes, _some_of_each(lesson.rows, quotas, 0.5)
+        self.validation.trim(quotas)
         self.validation.add(lesson.rows[self._held_out])
-        return Plan(self._held_out, self.store.rows, supervised=1 - _old_fraction(lesson.syllabus))
+        return Plan(self._held_out, self.store.rows, supervised=1 - _old_fraction(syllabus))
 
     def loss(self, step: Step) -> dict[str, Tensor]:
-        teacher, rows = step.lesson.teacher, step.batch.hard_rows  # the others are distilled already
-        if teacher is None or not self.terms:
+        if step.lesson.teacher is None or not self.terms:
             return {}
-        targets = teacher.read_out(step.teacher_output)[:rows]
-        errors = distillation(step.output.logits[:rows, : targets.shape[1]], targets, self.config.temperature)
-        return {"bic": _old_fraction(step.lesson.syllabus) * (errors * step.batch.weights[:rows]).sum()}
+        errors = step.distil_old_outputs(self.config.temperature)
+        return {"bic": _old_fraction(step.lesson.syllabus) * (errors * step.batch.weights[: len(errors)]).sum()}
 
     def end_task(self, lesson: Lesson) -> None:
-        syllabus = lesson.syllabus
-        # Earlier corrections live on in the weights, which learned from the corrected teacher.
-        self.register_buffer("alpha", torch.ones(len(syllabus.outputs), device=lesson.device))
-        self.register_buffer("beta", torch.zeros_like(self.alpha))
         if self.terms:
-            self.store.refill(lesson, lesson.rows.without(self._held_out), self._room, self.config.selection)
-        if 0 < syllabus.old_outputs < len(syllabus.outputs):
+            self.refill(lesson, lesson.rows.without(self._held_out), self._room)
+        if 0 < lesson.syllabus.old_outputs < len(lesson.syllabus.outputs):
             self._correct(lesson, self.validation.rows if self.terms else self._generate(lesson))
 
     def readout(self, output: Output) -> Tensor:
+        if len(self.alpha) != output.logits.shape[1]:  # the generator is learning new classes
+            return output.logits
         return self.alpha * output.logits + self.beta
+
+    def renumber(self, change: Renumbering) -> None:
+        super().renumber(change)
+        self.alpha, self.beta = self.alpha[change.outputs], self.beta[change.outputs]
 
     def summary(self) -> dict[str, float]:
         return {"bic_alpha": float(self.alpha[-1]), "bic_beta": float(self.beta[-1])}
 
-    @property
-    def stored_real_samples(self) -> int:
-        return len(self.store.rows) + len(self.validation.rows)
+    def _uncorrected(self, outputs: int, device: torch.device) -> None:
+        self.register_buffer("alpha", torch.ones(outputs, device=device))
+        self.register_buffer("beta", torch.zeros_like(self.alpha))
 
     def _correct(self, lesson: Lesson, rows: Rows) -> None:
         old, targets = lesson.syllabus.old_outputs, lesson.syllabus.output_of[rows.conditions]
         if (targets < old).all() or (targets >= old).all():
             return
-        output = lesson.scholar.infer(rows.x, lesson.syllabus.task_of[rows.conditions])
+        output = lesson.infer(rows)
         fitted = fit_bias(output.logits, targets, 1 / targets.bincount()[targets], old, self.config.prior)
         self.alpha[old:], self.beta[old:] = fitted
         # A solver takes whatever looks generated for old. Undoing that would deepen its bias on real rows.
@@ -119,12 +137,12 @@ class BiC(Addon):
         if not self.terms and after > before:
             self.alpha[old:], self.beta[old:] = 1, 0
 
-    def _generates(self, scholar: Scholar) -> bool:
-        return self.config.rows == "generated" or (self.config.rows == "auto" and scholar.generator is not None)
+    def _generates(self, classifier: Classifier) -> bool:
+        return self.config.rows == "generated" or (self.config.rows == "auto" and classifier.generator is not None)
 
     def _generate(self, lesson: Lesson) -> Rows:
         """Old and new classes must look alike, or the fit would correct the gap between real and generated."""
-        generator, teacher, syllabus = lesson.scholar.generator, lesson.teacher, lesson.syllabus
+        generator, teacher, syllabus = lesson.classifier.generator, lesson.teacher, lesson.syllabus
         assert generator and teacher and teacher.generator
         conditions = spread(syllabus.mass, self.config.generated_per_class * len(syllabus.outputs)).to(lesson.device)
         if generator.conditional:
@@ -141,8 +159,13 @@ class BiC(Addon):
         return Rows.join([Rows(old, first_condition[outputs]), lesson.rows[self._held_out]])
 
 
-def _some_of_each(rows: Rows, most: int, share: float) -> Tensor:
-    return torch.cat([each[torch.randperm(len(each))[: min(most, int(len(each) * share))]] for each in rows.groups()])
+def _some_of_each(rows: Rows, quotas: list[int], share: float) -> Tensor:
+    """Random positions: each condition's quota, or this share of its rows if that is fewer."""
+    picks = []
+    for members in rows.groups():
+        count = min(quotas[int(rows.conditions[members[0]])], int(len(members) * share))
+        picks.append(members[torch.randperm(len(members))[:count]])
+    return torch.cat(picks)
 
 
 def _old_fraction(syllabus: Syllabus) -> float:

@@ -6,9 +6,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from gr_framework import Lesson
-from gr_framework.options import Fraction
-from solvers.addons.penalty import Penalty, Spring
+from gr_framework import Fraction, Lesson, Penalty, Spring
 from solvers.addons.sensitivity import TaskLogits, mean_sensitivity, some_rows
 
 

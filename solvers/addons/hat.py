@@ -8,8 +8,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-from gr_framework import Addon, GrowingEmbedding, Lesson, Plan, Scholar, ScholarError, Step
-from gr_framework.options import NewSwitch
+from gr_framework import Addon, Classifier, GrowingEmbedding, Lesson, Plan, ScholarError, Step
 from solvers.addons.updates import held_back, old_head
 
 
@@ -20,27 +19,28 @@ class HAT(Addon):
         sparsity: NonNegativeFloat = 0.75
         sharpness: float = Field(400.0, gt=1)
         embedding_rate: PositiveFloat = 1.0  # multiplies the learning rate for the masks
-        renew: NewSwitch = False  # each task starts from fresh free weights; the paper keeps them
+        renew: bool = False  # each task starts from fresh free weights; the paper keeps them
 
     config: Config
     scenarios = ("task",)
     scenario_reason = "it needs the task's identity at test time"
     terms = ("hat",)
 
-    def owns(self, scholar: Scholar) -> set[str]:
+    def owns(self, classifier: Classifier) -> set[str]:
         return {"the shared layers' updates", "the distillation term", "the exemplars", "the replay"}
 
-    def build(self, scholar: Scholar) -> None:
-        if not scholar.solver.sites():
+    def build(self, classifier: Classifier) -> None:
+        if not classifier.solver.sites():
             raise ScholarError("hat needs a chain of hidden layers to gate; use the mlp or the cnn solver")
-        self.embeddings = nn.ModuleList(GrowingEmbedding(site.width) for site in scholar.solver.sites())
+        self.embeddings = nn.ModuleList(GrowingEmbedding(site.width) for site in classifier.solver.sites())
 
     def begin_task(self, lesson: Lesson) -> Plan:
         for module in self.embeddings:
             assert isinstance(module, GrowingEmbedding)
             module.grow(lesson.task + 1)
-        training = lesson.scholar.solver.config.for_task(lesson.task)
-        self._epoch = max(10, min(training.steps, math.ceil(len(lesson.rows) / training.batch_size)))
+        training = lesson.classifier.solver.config.for_task(lesson.task)
+        one_pass = math.ceil(len(lesson.rows) / training.batch_size)
+        self._epoch = max(10, one_pass if training.epochs else min(training.steps, one_pass))
         self._used = [(embedding[:-1] > 0).any(0).float() for embedding in self.parameters()]
         if self.config.renew and lesson.task:
             self._renew(lesson)
@@ -78,7 +78,7 @@ class HAT(Addon):
     def _renew(self, lesson: Lesson) -> None:
         """A unit that a task tried and dropped is often left dead, and no later task could take it up."""
         with held_back(self._frozen(lesson)):
-            for site in lesson.scholar.solver.sites():
+            for site in lesson.classifier.solver.sites():
                 for layer in site.layers.modules():
                     if isinstance(layer, nn.Linear | nn.Conv2d):
                         layer.reset_parameters()
@@ -93,7 +93,7 @@ class HAT(Addon):
     def _frozen(self, lesson: Lesson) -> Iterator[tuple[Tensor, Tensor | float]]:
         """min(A_out, A_in) for each weight, where A_in is 1 for biases and in the first layer."""
         used_in = None
-        for site, used in zip(lesson.scholar.solver.sites(), self._used, strict=True):
+        for site, used in zip(lesson.classifier.solver.sites(), self._used, strict=True):
             for parameter in site.layers.parameters():
                 share = used
                 if parameter.ndim > 1 and used_in is not None:

@@ -1,37 +1,38 @@
 """iCaRL (Rebuffi et al. 2017)."""
 
-from typing import Literal
-
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 from torch.nn import functional as F
 
-from gr_framework import Lesson, Plan, Scholar, Step
-from gr_framework.components.addon import Output
-from solvers.addons.exemplars import features_of
-from solvers.addons.rehearsal import Rehearsal
+from gr_framework import Classifier, ExemplarKeeper, Lesson, Output, Plan, Renumbering, Selection, Step
 
 SHARPNESS = 20.0  # turns similarities into usable probabilities; predictions do not depend on it
 
 
-class ICaRL(Rehearsal):
+class ICaRL(ExemplarKeeper):
     """Herded exemplars, sigmoid distillation, and prediction by the nearest mean of exemplars."""
 
-    class Config(Rehearsal.Config):
-        selection: Literal["random", "herding"] = "herding"
+    class Config(ExemplarKeeper.Config):
+        selection: Selection = "herding"
         temperature: PositiveFloat = 2.0  # softens the old network's sigmoids; the paper has 1
 
     config: Config
     scenarios = ("class",)
     scenario_reason = "it compares class means across tasks"
     terms = ("icarl",)
+    merges = True
     means: Tensor
 
-    def owns(self, scholar: Scholar) -> set[str]:
+    def owns(self, classifier: Classifier) -> set[str]:
         return {"the exemplars", "the readout", "the distillation term"}
 
+    def build(self, classifier: Classifier) -> None:
+        super().build(classifier)
+        self.register_buffer("means", torch.empty(0))
+
     def begin_task(self, lesson: Lesson) -> Plan:
+        self.means = self.means[:0]
         # Outputs that this task does not teach take the old network's sigmoids as targets.
         self._distilled = torch.ones(lesson.syllabus.old_outputs, dtype=torch.bool, device=lesson.device)
         taught = lesson.syllabus.output_of[lesson.syllabus.old_conditions :]
@@ -49,10 +50,16 @@ class ICaRL(Rehearsal):
 
     def end_task(self, lesson: Lesson) -> None:
         super().end_task(lesson)
-        features = F.normalize(features_of(lesson, self.store.rows), dim=1)
-        membership = F.one_hot(lesson.syllabus.output_of[self.store.conditions]).T.float()
-        self.register_buffer("means", F.normalize(membership @ features, dim=1))
+        features = F.normalize(lesson.infer(self.store.rows).features, dim=1)
+        membership = F.one_hot(lesson.syllabus.output_of[self.store.conditions], len(lesson.syllabus.outputs)).T.float()
+        self.means = F.normalize(membership @ features, dim=1)
 
     def readout(self, output: Output) -> Tensor:
         """Among unit vectors, the nearest is the one with the largest product."""
+        if len(self.means) != output.logits.shape[1]:  # in mid-task there are no means yet
+            return output.logits
         return SHARPNESS * F.normalize(output.features, dim=1) @ self.means.T
+
+    def renumber(self, change: Renumbering) -> None:
+        super().renumber(change)
+        self.means = self.means[change.outputs]

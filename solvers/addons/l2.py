@@ -2,8 +2,7 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from gr_framework import Lesson
-from solvers.addons.penalty import Penalty, Spring
+from gr_framework import Lesson, Penalty, Spring
 
 
 class L2(Penalty):
@@ -15,7 +14,7 @@ class L2(Penalty):
     terms = ("l2",)
 
     def measure(self, lesson: Lesson) -> list[Tensor]:
-        return [torch.ones_like(parameter) for parameter in lesson.scholar.solver.parameters()]
+        return [torch.ones_like(parameter) for parameter in lesson.classifier.solver.parameters()]
 
     def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor) -> None:
         spring.anchor, spring.importance = parameter, importance

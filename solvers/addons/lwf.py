@@ -3,13 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from gr_framework import Addon, Lesson, Scholar, Step
-from gr_framework.options import BelowOne
-from gr_framework.training.losses import distillation
+from gr_framework import Addon, BelowOne, Classifier, Lesson, Step
 from solvers.addons.updates import held_back, old_head, shared_parameters
 
 
@@ -25,24 +22,18 @@ class LwF(Addon):
     needs_old_rows = True
     terms = ("lwf",)
 
-    def owns(self, scholar: Scholar) -> set[str]:
+    def owns(self, classifier: Classifier) -> set[str]:
         return {"the distillation term"}
 
     def loss(self, step: Step) -> dict[str, Tensor]:
-        teacher, rows = step.lesson.teacher, step.batch.hard_rows  # the others are distilled already
-        if teacher is None or not rows:
+        if step.lesson.teacher is None or not step.batch.hard_rows:
             return {}
-        targets = teacher.read_out(step.teacher_output)[:rows]
-        logits = step.output.logits[:rows, : targets.shape[1]]
-        heads = zip(logits.split(teacher.syllabus.heads, 1), targets.split(teacher.syllabus.heads, 1), strict=True)
-        errors = torch.stack([distillation(*head, self.config.temperature).mean() for head in heads])
-        return {"lwf": self.config.strength * errors.sum()}
+        return {"lwf": self.config.strength * step.distil_old_outputs(self.config.temperature).mean()}
 
     @contextmanager
     def around_update(self, lesson: Lesson, step: int) -> Iterator[None]:
         has_new_head = 0 < lesson.syllabus.old_outputs < len(lesson.syllabus.outputs)
-        warming = has_new_head and step < self.config.warm_up * lesson.scholar.solver.config.steps
-        with held_back(
-            (tensor, 1) for tensor in (shared_parameters(lesson.scholar.solver) + old_head(lesson) if warming else [])
-        ):
+        warming = has_new_head and step < self.config.warm_up * lesson.steps
+        held = shared_parameters(lesson.classifier.solver) + old_head(lesson) if warming else []
+        with held_back((tensor, 1) for tensor in held):
             yield

@@ -6,10 +6,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from gr_framework import Lesson, Scholar, ScholarError
-from gr_framework.data.arrays import read_unlabelled
-from gr_framework.data.syllabus import Syllabus
-from solvers.addons.penalty import Penalty, Spring
+from gr_framework import Classifier, Lesson, Penalty, Plan, ScholarError, Syllabus
 from solvers.addons.sensitivity import TaskLogits, mean_sensitivity, some_rows
 from solvers.addons.tracing import CONVOLUTIONS, LINEAR
 
@@ -31,23 +28,22 @@ class MAS(Penalty):
     terms = ("mas",)
     factor = 2.0  # the paper's penalty has no half
 
-    def check(self, scholar: Scholar, syllabus: Syllabus) -> None:
-        for layer in scholar.solver.modules() if self.config.hebbian else ():
+    def check(self, classifier: Classifier, syllabus: Syllabus) -> None:
+        for layer in classifier.solver.modules() if self.config.hebbian else ():
             has_state = list(layer.parameters(recurse=False)) or hasattr(layer, "running_mean")
             if has_state and type(layer) not in (*LINEAR, *CONVOLUTIONS):
                 raise ScholarError(
                     f"Hebb's rule needs plain ReLU layers, and this solver has a {type(layer).__name__}; "
                     "use --solver mlp, or set hebbian=false"
                 )
-        if self.config.unlabelled:
-            scholar.encode(read_unlabelled(self.config.unlabelled)[:1])
+        if self.config.unlabelled and not self.config.unlabelled.exists():
+            raise ScholarError(f"mas.unlabelled={self.config.unlabelled} does not exist")
+
+    def begin_task(self, lesson: Lesson) -> Plan:
+        self._x = lesson.encode(self.config.unlabelled) if self.config.unlabelled else None  # fails before training
+        return super().begin_task(lesson)
 
     def measure(self, lesson: Lesson) -> list[Tensor]:
         """Omega = mean over rows of |d |f(x)|^2 / d theta|, for the network or for each layer."""
-        x = some_rows(lesson.rows, self.config.samples)
-        if self.config.unlabelled:
-            x = lesson.scholar.encode(read_unlabelled(self.config.unlabelled)).values
+        x, self._x = some_rows(lesson.rows, self.config.samples) if self._x is None else self._x, None
         return mean_sensitivity(TaskLogits(lesson), x, squared_norm, torch.abs, self.config.hebbian)
-
-    def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor) -> None:
-        spring.anchor, spring.importance = parameter, spring.importance + importance

@@ -15,9 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vjp, vmap
 
-from gr_framework import Lesson, ScholarError
-from gr_framework.data.inputs import as_float
-from gr_framework.training.feeds import Rows, spread
+from gr_framework import Lesson, Rows, ScholarError, as_float, spread
 from solvers.addons.tracing import LINEAR, Call, recording, survey, trainable
 
 MOST_ROWS = 128
@@ -33,12 +31,12 @@ class TaskLogits(nn.Module):
 
     def __init__(self, lesson: Lesson) -> None:
         super().__init__()
-        self.lesson, self.solver = lesson, lesson.scholar.solver
+        self.lesson, self.solver = lesson, lesson.classifier.solver
 
     def forward(self, x: Tensor) -> Tensor:
         lesson = self.lesson
-        logits = lesson.scholar.run_solver(x, torch.full((len(x),), lesson.task, device=x.device)).logits
-        return logits[:, lesson.syllabus.old_outputs :] if lesson.scholar.scenario == "task" else logits
+        logits = lesson.classifier(x, torch.full((len(x),), lesson.task, device=x.device)).logits
+        return logits[:, lesson.syllabus.old_outputs :] if lesson.classifier.scenario == "task" else logits
 
 
 def some_rows(rows: Rows, count: int | None) -> Tensor:

@@ -5,12 +5,8 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
-from gr_framework import Lesson, Plan, Scholar, ScholarError, Step
-from gr_framework.data.inputs import as_float
-from gr_framework.training.feeds import spread
-from solvers.addons.exemplars import features_of
+from gr_framework import Addon, Classifier, ExemplarStore, Lesson, Plan, ScholarError, Step, as_float, spread
 from solvers.addons.neural_gas import NeuralGas
-from solvers.addons.rehearsal import Keeper
 from solvers.addons.updates import shared_parameters
 
 
@@ -19,10 +15,10 @@ def anchor_loss(features: Tensor, centroids: Tensor, variances: Tensor) -> Tenso
     return ((features - centroids).square() / variances).sum(1)
 
 
-class TOPIC(Keeper):
+class TOPIC(Addon):
     """Anchors old features with a neural gas, each of whose nodes stores one real row."""
 
-    class Config(Keeper.Config):
+    class Config(Addon.Config):
         nodes: PositiveInt = 400
         nodes_per_class: PositiveInt = 5  # grown by each later task
         anchor: NonNegativeFloat = 0.5
@@ -35,15 +31,19 @@ class TOPIC(Keeper):
         rehearse: bool = True  # the nodes' rows also join the cross-entropy
 
     config: Config
+    adjustable = ("anchor", "min_max", "nodes_per_class", "gas_steps", "anchors_per_step", "rehearse")
     scenarios = ("class",)
     scenario_reason = "it places new classes among old ones"
     terms = ("anchor", "min_max")
     variances: Tensor
 
-    def build(self, scholar: Scholar) -> None:
-        if not shared_parameters(scholar.solver):
+    def owns(self, classifier: Classifier) -> set[str]:
+        return {"the exemplars"}
+
+    def build(self, classifier: Classifier) -> None:
+        if not shared_parameters(classifier.solver):
             raise ScholarError("topic anchors learned features, and this solver is linear; set --mlp.hidden=256")
-        super().build(scholar)
+        self.store = ExemplarStore()
         self.gas = NeuralGas(self.config.rate, self.config.reach, self.config.lifetime)
         self.register_buffer("variances", torch.empty(0))
 
@@ -52,7 +52,7 @@ class TOPIC(Keeper):
             return Plan()
         old = self.store.rows
         self._old = len(old)
-        self.gas.centroids = features_of(lesson, old)
+        self.gas.centroids = lesson.infer(old).features
         self._margin = float(torch.cdist(self.gas.centroids, self.gas.centroids).max())
         self._grow(
             lesson, [rows[torch.randperm(len(rows))[: self.config.nodes_per_class]] for rows in lesson.rows.groups()]
@@ -75,7 +75,7 @@ class TOPIC(Keeper):
         batch, lesson = step.batch, step.lesson
         anchors = torch.randperm(self._old, device=lesson.device)[: self.config.anchors_per_step]
         rows = self.store.rows[torch.cat([anchors, self._live])]
-        features = lesson.scholar.run_solver(as_float(rows.x), lesson.syllabus.task_of[rows.conditions]).features
+        features = lesson.classifier(as_float(rows.x), lesson.syllabus.task_of[rows.conditions]).features
         anchored, live = features[: len(anchors)], features[len(anchors) :]
         new = live[-len(self._labels) :]
         own = batch.targets[:, None] == self._labels
@@ -94,7 +94,7 @@ class TOPIC(Keeper):
 
     def _grow(self, lesson: Lesson, seeds: list[Tensor]) -> None:
         """Add nodes at these rows, fit them to the task, and give each its row and variance."""
-        features, first = features_of(lesson, lesson.rows), len(self.gas.centroids)
+        features, first = lesson.infer(lesson.rows).features, len(self.gas.centroids)
         self.gas.grow(features[torch.cat(seeds)])
         for row in spread(torch.ones(len(features)), min(self.config.gas_steps, 20 * len(features))).tolist():
             self.gas.adapt(features[row], first)

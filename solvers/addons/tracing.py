@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
-from gr_framework.training.layers import GrowingLinear
+from gr_framework import GrowingLinear
 
 LINEAR = (nn.Linear, GrowingLinear)
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)

@@ -5,8 +5,7 @@ from contextlib import contextmanager
 
 from torch import Tensor, nn
 
-from gr_framework import Addon, Lesson, Plan, Scholar
-from gr_framework.options import Fraction
+from gr_framework import Addon, Classifier, Fraction, Lesson, Plan
 from solvers.addons.updates import held_back, old_head, shared_parameters
 
 
@@ -19,7 +18,7 @@ class Transfer(Addon):
     def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
         raise NotImplementedError
 
-    def owns(self, scholar: Scholar) -> set[str]:
+    def owns(self, classifier: Classifier) -> set[str]:
         return {"the shared layers' updates"}
 
     def begin_task(self, lesson: Lesson) -> Plan:
@@ -28,7 +27,7 @@ class Transfer(Addon):
     @contextmanager
     def around_update(self, lesson: Lesson, step: int) -> Iterator[None]:
         holds = self.holds(lesson) if lesson.task else []
-        if lesson.scholar.scenario == "task":  # otherwise the head is one, and must stay free
+        if lesson.classifier.scenario == "task":  # otherwise the head is one, and must stay free
             holds += [(tensor, 1) for tensor in old_head(lesson)]
         with held_back(holds):
             yield
@@ -38,14 +37,14 @@ class FeatureExtraction(Transfer):
     """Trains only the head."""
 
     def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
-        return [(parameter, 1) for parameter in shared_parameters(lesson.scholar.solver)]
+        return [(parameter, 1) for parameter in shared_parameters(lesson.classifier.solver)]
 
 
 class FinetuneFC(Transfer):
     """Trains only the fully connected layers."""
 
     def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
-        layers = (m for m in lesson.scholar.solver.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d))
+        layers = (m for m in lesson.classifier.solver.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d))
         return [(parameter, 1) for layer in layers for parameter in layer.parameters()]
 
 
@@ -59,4 +58,4 @@ class SlowShared(Transfer):
     freezes_statistics = False
 
     def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
-        return [(parameter, 1 - self.config.rate) for parameter in shared_parameters(lesson.scholar.solver)]
+        return [(parameter, 1 - self.config.rate) for parameter in shared_parameters(lesson.classifier.solver)]

@@ -22,4 +22,4 @@ def shared_parameters(solver: Solver) -> list[Tensor]:
 
 
 def old_head(lesson: Lesson) -> list[Tensor]:
-    return [parameter[: lesson.syllabus.old_outputs] for parameter in lesson.scholar.solver.head.parameters()]
+    return [parameter[: lesson.syllabus.old_outputs] for parameter in lesson.classifier.solver.head.parameters()]

@@ -5,8 +5,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
-from gr_framework import DataSpec, Encoder, ScholarError
-from gr_framework.data.inputs import Inputs, as_float, in_batches
+from gr_framework import DataSpec, Encoder, Inputs, ScholarError, as_float, in_batches
 
 MOST_IMAGES = 2500  # that the fit looks at
 PATCHES_PER_FILTER = 64

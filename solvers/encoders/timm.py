@@ -1,3 +1,4 @@
+import copy
 from typing import Any
 
 import torch
@@ -5,10 +6,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from gr_framework import DataSpec, Encoder, ScholarError
-from gr_framework.data.inputs import Inputs
-from gr_framework.devices import mixed_precision
-from gr_framework.options import NewSwitch
+from gr_framework import DataSpec, Encoder, Inputs, ScholarError, mixed_precision
 
 
 class Timm(Encoder):
@@ -18,15 +16,15 @@ class Timm(Encoder):
         # A plain name: timm would also take a hub address or a folder, which a checkpoint must not name.
         model: str = Field("vit_small_patch14_dinov2.lvd142m", pattern=r"^[\w.]+$")
         size: int = Field(112, ge=16, le=1024)
-        patch_mean: NewSwitch = False  # a vision transformer's mean patch token, beside its own features
-        mixed_precision: NewSwitch = False
+        patch_mean: bool = False  # a vision transformer's mean patch token, beside its own features
+        mixed_precision: bool = False
 
     config: Config
+    resizes = True
     mean: Tensor
     std: Tensor
 
-    @property
-    def image_shape(self) -> tuple[int, ...]:
+    def image_shape(self, typical: tuple[int, ...] = ()) -> tuple[int, ...]:
         return 3, self.config.size, self.config.size
 
     def build(self, spec: DataSpec) -> DataSpec:
@@ -38,7 +36,7 @@ class Timm(Encoder):
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(self.network.pretrained_cfg[name]).view(3, 1, 1))
         try:
-            return DataSpec(tuple(self.eval()(torch.zeros(1, *self.image_shape)).shape[1:]), pixels=False)
+            return DataSpec(tuple(self.eval()(torch.zeros(1, *self.image_shape())).shape[1:]), pixels=False)
         except (RuntimeError, AssertionError) as error:
             raise ScholarError(f"{self.config.model} cannot take timm.size={self.config.size}: {error}") from error
 
@@ -46,14 +44,19 @@ class Timm(Encoder):
         self.network.load_state_dict(self._create(pretrained=True).state_dict())
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.shape[1:] != self.image_shape:
-            x = F.interpolate(x, self.image_shape[1:], mode="bicubic", antialias=True).clamp(0, 1)
+        if x.shape[1:] != self.image_shape():
+            x = F.interpolate(x, self.image_shape()[1:], mode="bicubic", antialias=True).clamp(0, 1)
         with mixed_precision(x.device, self.config.mixed_precision):
             tokens = self.network.forward_features((x - self.mean) / self.std).float()
         parts = [self.network.forward_head(tokens)]
         if self.config.patch_mean:
             parts.append(tokens[:, self.network.num_prefix_tokens :].mean(1))
         return torch.cat([F.layer_norm(part, part.shape[1:]) for part in parts], 1)  # one scale, whatever the model
+
+    def for_export(self) -> "Timm":
+        plain = copy.copy(self)
+        plain.config = self.config.model_copy(update={"mixed_precision": False})
+        return plain
 
     def _create(self, pretrained: bool) -> Any:
         import timm

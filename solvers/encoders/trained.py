@@ -2,9 +2,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gr_framework import DataSpec, Encoder, Scholar, ScholarError
-from gr_framework.data.inputs import Inputs
-from gr_framework.training.monitor import Monitor
+from gr_framework import DataSpec, Encoder, Inputs, Monitor, Scholar, ScholarError
 from solvers.quick_resnet import QuickResNet
 
 

@@ -16,7 +16,7 @@ from gr_framework.evaluation.judge import Judge
 from gr_framework.evaluation.metrics import compare, frechet_distance, kernel_distance
 from gr_framework.evaluation.perceptual import Perceptual
 from gr_framework.evaluation.replay_quality import SampleScorer
-from gr_framework.training.feeds import Rows
+from gr_framework.training.rows import Rows
 
 CPU = torch.device("cpu")
 

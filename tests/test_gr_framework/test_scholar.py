@@ -87,7 +87,8 @@ def test_the_teacher_never_changes():
     scholar = taught(tiny_scholar("vae", [Witness(), "lwf"], "cnn", replay=Replay(labels="soft")), (0, 1))
     before = copy.deepcopy(scholar)
     taught(scholar, (2, 3))
-    assert same_scholar(teachers[-1], before)
+    assert same_state(teachers[-1].solver, before.solver)
+    assert same_state(teachers[-1].generator, before.generator)
     assert not same_state(scholar.generator.decoder, before.generator.decoder)
 
 

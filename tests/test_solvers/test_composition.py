@@ -44,7 +44,7 @@ def test_every_declared_term_is_active(tmp_path, monkeypatch, name, reload):
     original = type(addon).loss
 
     def watched(self, step):
-        terms, parameters = original(self, step), [*step.lesson.scholar.solver.parameters(), *self.parameters()]
+        terms, parameters = original(self, step), [*step.lesson.classifier.solver.parameters(), *self.parameters()]
         for key, term in terms.items():
             gradients = torch.autograd.grad(term, parameters, retain_graph=True, materialize_grads=True)
             seen[key] = min(abs(term.item()), max(gradient.abs().max().item() for gradient in gradients))

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from gr_framework.scholar import encoding
 from hypothesis import given
 from hypothesis import strategies as st
 from support import TINY, accuracy_on, digits, make, same_state, taught, tiny_scholar
 
 from gr_framework import DataSpec, Scholar, ScholarError
+from gr_framework.scholar import encoding
 from solvers.quick_resnet import Whitening
 
 

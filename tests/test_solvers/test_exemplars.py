@@ -10,8 +10,8 @@ from support import Spy, accuracy_on, digits, make, results, same_state, taught,
 from torch.nn import functional as F
 
 from gr_framework import Addon, Replay, ScholarError
+from gr_framework.components.keeper import herd
 from solvers.addons.bic import fit_bias
-from solvers.addons.exemplars import herd
 from solvers.addons.neural_gas import NeuralGas
 from solvers.addons.topic import anchor_loss
 
@@ -72,7 +72,7 @@ class Before(Addon):
         return {}
 
     def end_task(self, lesson):
-        self.solver = [copy.deepcopy(lesson.scholar.solver)]
+        self.solver = [copy.deepcopy(lesson.classifier.solver)]
 
 
 def test_bic_validates_on_unseen_rows_and_then_changes_only_alpha_and_beta():

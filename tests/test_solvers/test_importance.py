@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import digits, make, same_state, taught, tiny_scholar
 
+from gr_framework import Spring
 from solvers.addons.ewc import EWC
 from solvers.addons.mas import MAS
-from solvers.addons.penalty import Spring
 
 
 def pixels(*labels, each=30):

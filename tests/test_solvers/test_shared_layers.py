@@ -17,8 +17,8 @@ def test_hat_forgets_exactly_nothing_under_weight_decay(solver, renew):
     hat, x = make("addon", "hat", renew=renew), digits(0, 1, part="test")[0]
     scholar = taught(tiny_scholar(None, [hat], solver, scenario="task"), (0, 1))
     rows, first = scholar.encode(x).values, torch.zeros(len(x), dtype=torch.long)
-    before, used = scholar.infer(rows, first), scholar.addons[0].summary()["hat_capacity_used"]
-    after = taught(scholar, (2, 3), (4, 5)).infer(rows, first)
+    before, used = scholar.classifier.infer(rows, first), scholar.addons[0].summary()["hat_capacity_used"]
+    after = taught(scholar, (2, 3), (4, 5)).classifier.infer(rows, first)
     assert torch.equal(before.features, after.features)
     assert torch.equal(before.logits, after.logits[:, :2])
     assert 0 < used < scholar.addons[0].summary()["hat_capacity_used"] <= 1

@@ -1,4 +1,4 @@
-"""The importance penalty that L2, EWC and MAS share."""
+"""The base of add-ons that hold each weight as firmly as it is important."""
 
 from typing import Any
 
@@ -6,7 +6,11 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
-from gr_framework import Addon, Lesson, Plan, Scholar, Step
+from gr_framework.components.addon import Addon, Plan
+from gr_framework.components.classifier import Classifier
+from gr_framework.components.lesson import Lesson
+from gr_framework.components.step import Step
+from gr_framework.data.syllabus import Renumbering
 
 
 class _Quadratic(torch.autograd.Function):
@@ -29,14 +33,15 @@ class Spring(nn.Module):
     anchor: Tensor
     importance: Tensor
 
-    def __init__(self, parameter: Tensor) -> None:
+    def __init__(self, parameter: Tensor, of_head: bool = False) -> None:
         super().__init__()
+        self.of_head = of_head
         self.register_buffer("anchor", torch.zeros_like(parameter))
         self.register_buffer("importance", torch.zeros_like(parameter))
 
     def grow(self, parameter: Tensor) -> None:
         """New rows of the head are free."""
-        if len(parameter) > len(self.anchor):
+        if self.of_head:
             free = torch.zeros_like(parameter[len(self.anchor) :])
             self.anchor, self.importance = torch.cat([self.anchor, free]), torch.cat([self.importance, free])
 
@@ -45,24 +50,27 @@ class Spring(nn.Module):
 
 
 class Penalty(Addon):
-    """(strength / 2) * sum_i F_i (theta_i - anchor_i)^2. A subclass says what F is."""
+    """(strength / 2) * sum_i F_i (theta_i - anchor_i)^2. Write `measure`, and name the term in `terms`."""
 
     class Config(Addon.Config):
         strength: NonNegativeFloat
 
     config: Config
     needs_old_rows = True
-    factor = 1.0
+    merges = True
+    factor = 1.0  # 2 where a paper's penalty has no half
 
     def measure(self, lesson: Lesson) -> list[Tensor]:
         """This task's importance for each of the solver's parameters."""
         raise NotImplementedError
 
     def consolidate(self, spring: Spring, parameter: Tensor, importance: Tensor) -> None:
-        raise NotImplementedError
+        """By default, importance adds up over the tasks, and the anchor is the latest weight."""
+        spring.anchor, spring.importance = parameter, spring.importance + importance
 
-    def build(self, scholar: Scholar) -> None:
-        self.springs = nn.ModuleList(Spring(parameter) for parameter in scholar.solver.parameters())
+    def build(self, classifier: Classifier) -> None:
+        head = set(classifier.solver.head.parameters())
+        self.springs: Any = nn.ModuleList(Spring(each, each in head) for each in classifier.solver.parameters())
 
     def begin_task(self, lesson: Lesson) -> Plan:
         for spring, parameter in self._pairs(lesson):
@@ -72,12 +80,17 @@ class Penalty(Addon):
     def loss(self, step: Step) -> dict[str, Tensor]:
         if step.lesson.teacher is None or not self.config.strength:
             return {}
-        energy = torch.stack([spring(parameter) for spring, parameter in self._pairs(step.lesson)]).sum()
-        return {self.terms[0]: self.factor * self.config.strength * energy}
+        energies = [spring(parameter) for spring, parameter in self._pairs(step.lesson) if parameter.requires_grad]
+        return {self.terms[0]: self.factor * self.config.strength * torch.stack(energies).sum()}
 
     def end_task(self, lesson: Lesson) -> None:
         for (spring, parameter), importance in zip(self._pairs(lesson), self.measure(lesson), strict=True):
             self.consolidate(spring, parameter.detach().clone(), importance)
 
-    def _pairs(self, lesson: Lesson) -> list[tuple[Any, Tensor]]:
-        return list(zip(self.springs, lesson.scholar.solver.parameters(), strict=True))
+    def renumber(self, change: Renumbering) -> None:
+        for spring in self.springs:
+            if spring.of_head:
+                spring.anchor, spring.importance = spring.anchor[change.outputs], spring.importance[change.outputs]
+
+    def _pairs(self, lesson: Lesson) -> list[tuple[Spring, Tensor]]:
+        return list(zip(self.springs, lesson.classifier.solver.parameters(), strict=True))

@@ -1,0 +1,52 @@
+"""The half of a generator that samples. `Generator` adds how it learns."""
+
+import torch
+from torch import Tensor
+
+from gr_framework.components.component import Component
+from gr_framework.components.tones import Tones
+from gr_framework.data.inputs import DataSpec
+from gr_framework.errors import ScholarError
+
+PIECE = 1024
+
+
+class Sampler(Component):
+    class Config(Component.Config):
+        match_tones: bool = True  # for conditional generators of pixels
+
+    config: Config
+    spec: DataSpec
+    tones: Tones | None
+
+    @property
+    def conditional(self) -> bool:
+        """Whether `sample` heeds its conditions."""
+        return True
+
+    @property
+    def has_likelihood(self) -> bool:
+        return self.conditional and type(self).log_likelihood is not Sampler.log_likelihood
+
+    def sample(self, conditions: Tensor) -> Tensor:
+        """Draw one row per condition: (n,) -> (n, *spec.shape)."""
+        raise NotImplementedError
+
+    def log_likelihood(self, x: Tensor) -> Tensor:
+        """Optional. log p(x | condition), up to a constant for each row: (n, *spec.shape) -> (n, conditions)."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def draw(self, conditions: Tensor, raw: bool = False) -> Tensor:
+        """`sample`, in pieces that fit in memory. Unless `raw`, pixels are finished for use."""
+        if len(conditions) > PIECE:
+            x = torch.empty(len(conditions), *self.spec.shape, device=conditions.device)
+            for target, part in zip(x.split(PIECE), conditions.split(PIECE), strict=True):
+                target.copy_(self.draw(part, raw))
+            return x
+        x, expected = self.sample(conditions).float(), (len(conditions), *self.spec.shape)
+        if x.shape != expected:
+            raise ScholarError(f"{type(self).__name__}.sample gave shape {tuple(x.shape)}, not {expected}")
+        if raw or not self.spec.pixels:
+            return x
+        return self.tones(x, conditions) if self.tones else x.clamp_(0, 1)

@@ -1,0 +1,60 @@
+"""Making a scholar's components, and building their networks."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+from gr_framework import registry
+from gr_framework.components.component import Component
+from gr_framework.errors import ScholarError
+
+MAX_PARAMETERS = 500_000_000  # training holds about six copies of each
+
+
+def own_copy(kind: registry.Kind, given: Any) -> Any:
+    """A component for a name or an object. It is a copy, so one object can be given to several scholars."""
+    if isinstance(given, str):
+        return None if (kind, given) == ("generator", "none") else registry.find(kind, given)()
+    if not isinstance(given, registry.base_class(kind)):
+        found = f"the class {given.__name__}; call it" if isinstance(given, type) else f"a {type(given).__name__}"
+        raise ScholarError(f"the {kind} must be a name or a gr_framework.{kind.title()}, not {found}")
+    return copy.deepcopy(given)
+
+
+@contextmanager
+def within_memory(what: str) -> Iterator[None]:
+    """Refuse a mistyped size before its weights are filled in."""
+    count = 0
+
+    def count_parameter(module: nn.Module, name: str, parameter: nn.Parameter) -> None:
+        nonlocal count
+        count += parameter.numel()
+        if count > MAX_PARAMETERS:
+            raise ScholarError(f"{what} would exceed the limit of {MAX_PARAMETERS:,} parameters; make it smaller")
+
+    with nn.modules.module.register_module_parameter_registration_hook(count_parameter), memory_errors(what):
+        yield
+
+
+@contextmanager
+def memory_errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+            raise ScholarError(f"{what} ran out of memory; lower the networks' sizes or the batch size") from error
+        raise
+
+
+def fixed_options(parts: Mapping[str, Component]) -> dict[str, Any]:
+    """What the learned state of these components depends on."""
+    fixed: dict[str, Any] = {}
+    for role, part in parts.items():
+        fixed[role] = type(part).__name__
+        if part.adjustable is not None:
+            fixed |= {f"{role}.{name}": value for name, value in part.config if name not in part.adjustable}
+    return fixed
