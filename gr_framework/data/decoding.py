@@ -49,18 +49,17 @@ class Held:
         return self.content if isinstance(self.content, bytes) else self.content.tobytes()
 
 
-def read_header(file: File) -> tuple[int, int, bool]:
-    """The upright height and width, and whether a value has more than 8 bits."""
+def read_size(file: File) -> tuple[int, int]:
+    """The upright height and width."""
     with _opened(file) as image:
         turned = image.format != "TIFF" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)  # Pillow turns a TIFF
-        height, width = image.size if turned else image.size[::-1]
-    with _opened(file) as image:  # looking for a PNG's EXIF has decoded it
-        return height, width, _is_deep(image)
+        return image.size if turned else image.size[::-1]
 
 
-def read_values(file: File) -> np.ndarray:
-    """(height, width, channels), in the file's own numbers."""
+def read_values(file: File, side: int | None = None) -> np.ndarray:
+    """(height, width, channels), in the file's own numbers. A JPEG may be reduced to about `side`."""
     with _opened(file) as image:
+        image.draft(None, (side, side) if side else None)
         return _deep_values(file, image) if _is_deep(image) else np.asarray(_on_white(_upright(image)).convert("RGB"))
 
 
@@ -68,8 +67,7 @@ def read_image(file: File, shape: tuple[int, ...], scale: Range | None = None) -
     """Bytes, on white, resized whole to (channels, height, width). `scale` is the scholar's black and white."""
     channels, height, width = shape
     with _opened(file) as opened:
-        if not isinstance(getattr(file, "content", None), Image.Image):  # the caller's own image is left alone
-            opened.draft(None, (2 * max(height, width),) * 2)  # a JPEG decodes far faster at a reduced size
+        opened.draft(None, (2 * max(height, width),) * 2)  # a JPEG decodes far faster at a reduced size
         if _is_deep(opened) and (scale or len(opened.getbands()) == 1):
             image = _shown(_deep_values(file, opened), scale)
         else:

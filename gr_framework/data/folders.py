@@ -24,18 +24,21 @@ def read_folder(path: Path, classes: str | None = None) -> Dataset:
         raise unknown("--classes", str(classes), ("top", "leaf"))
     whole = list_tree(path)
     root = _unwrapped(whole)
-    splits: dict[str, Split] = {}
-    known: set[str] = set()
-    for name, tree in _find_splits(root, classes).items():
-        folders = _find_classes(_unwrapped(tree, known if classes == "top" else ()), classes)
+    trees = _find_splits(root, classes)
+    found: dict[str, list[Tree]] = {}
+    for name, tree in trees.items():
+        known = [folder.name.casefold() for folder in next(iter(found.values()), [])]
+        trees[name] = _unwrapped(tree, known if classes == "top" else ())
+        found[name] = _find_classes(trees[name], classes)
         if not classes and not known:
-            _refuse_annotated(whole, folders)
-        images = [folder.all_images() for folder in folders]
-        labels = np.repeat([folder.name for folder in folders], list(map(len, images)))
-        splits[name] = Split(ImageFiles([image for each in images for image in each]), labels)
-        known = known or {folder.name.casefold() for folder in folders}
-        _warn_of_others(tree.path, folders)
-    return assemble(splits)
+            _refuse_annotated(whole, found[name])
+    dataset = assemble({name: _labelled(folders) for name, folders in found.items()})
+    if unused := [f.name for f in root.branches if f.name not in trees and root not in trees.values()]:
+        warn(f"{root.path}: using {some(list(trees))}, not {some(unused)}")
+    if empty := [str(f.path) for tree in trees.values() for f in tree.folders.values() if not f.has_images]:
+        warn(f"folders that hold no images are not classes: {some(empty, 3)}")
+    _warn_of_others(root.path, [folder for folders in found.values() for folder in folders])
+    return dataset
 
 
 def find_images(paths: Sequence[Path]) -> list[Path | Member]:
@@ -50,6 +53,12 @@ def find_images(paths: Sequence[Path]) -> list[Path | Member]:
         else:
             found.append(path)
     return found
+
+
+def _labelled(folders: Sequence[Tree]) -> Split:
+    images = [folder.all_images() for folder in folders]
+    labels = np.repeat([folder.name for folder in folders], list(map(len, images)))
+    return Split(ImageFiles([image for each in images for image in each]), labels)
 
 
 def _warn_of_others(root: Path, trees: Sequence[Tree]) -> None:
@@ -77,11 +86,10 @@ def _find_splits(root: Tree, classes: str | None) -> dict[str, Tree]:
     named = [folder for folder in branches if role_of(folder.name)]
     splits = sorted((f for f in named if not _holds_most(f)), key=lambda folder: role_of(folder.name) != "train")
     roles = [role_of(folder.name) for folder in splits]
-    others = [folder for folder in branches if all(folder is not split for split in splits)]
     if "train" not in roles:
         _refuse_stray_splits(root, named, classes)
         return {"train": root}
-    if len(splits) == 1 and (unsure := [f.name for f in others if not role_of(f.name)]) and len(named) == 1:
+    if len(named) == 1 and (unsure := [folder.name for folder in branches if folder not in named]):
         if classes == "top":
             return {"train": root}
         raise ScholarError(
@@ -90,8 +98,6 @@ def _find_splits(root: Tree, classes: str | None) -> dict[str, Tree]:
         )
     if len(set(roles)) < len(roles):
         raise ScholarError(f"{root.path} has several splits of one kind in {some([f.name for f in splits])}; keep one")
-    if others:
-        warn(f"{root.path}: using {some([f.name for f in splits])}, not {some([folder.name for folder in others])}")
     return {folder.name: folder for folder in splits}
 
 
@@ -123,8 +129,6 @@ def _find_classes(root: Tree, classes: str | None) -> list[Tree]:
         )
     if not top:
         raise ScholarError(f"{root.path} holds no class folders with images")
-    if empty := sorted(root.folders.keys() - {folder.path.name for folder in top}):
-        warn(f"{root.path}: {some(empty)} holds no images, so it is not a class")
     leaves = [folder for folder in root.walk() if folder.images]
     only_images = len(leaves) == len(top) > 1 and all(re.fullmatch(PICTURES, leaf.name.casefold()) for leaf in leaves)
     if not classes and not only_images and not all(map(_holds_most, top)):

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gr_framework.data.decoding import File, read_header, read_image, read_values
+from gr_framework.data.decoding import File, read_image, read_size, read_values
 from gr_framework.data.scale import Range
 
 SMALL_SIDE = 64  # images up to this size are learned as they are
@@ -51,7 +51,7 @@ class ImageFiles:
     @property
     def typical_shape(self) -> tuple[int, int, int]:
         """The median size of an even sample of the files, with one channel if all look grey."""
-        heights, widths, _ = zip(*(self._fact(read_header, file) for file in self._sample), strict=True)
+        heights, widths = zip(*(self._fact(read_size, file) for file in self._sample), strict=True)
         return 3 if self.has_colour() else 1, statistics.median_low(heights), statistics.median_low(widths)
 
     def pixel_shape(self) -> tuple[int, int, int]:
@@ -64,13 +64,9 @@ class ImageFiles:
 
     def extents(self) -> tuple[np.ndarray, np.dtype]:
         """The least and greatest values of sampled files of the usual depth, and their type."""
-        looks = []
-        for file in self._sample:
-            looks.append(look := self._fact(_look, file))
-            if look[2] == np.uint8 and look[1] >= 128 and len(looks) <= 3:  # ordinary pictures: no need to decode more
-                deep = sum(self._fact(read_header, other)[2] for other in self._sample[:: 1 + len(self._sample) // 8])
-                if not deep:
-                    break
+        probes = (self._fact(_look, file) for file in self._sample[:: 1 + len(self._sample) // 3])
+        ordinary = all(dtype == np.uint8 and high >= 64 for _, high, dtype, _ in probes)  # then one is enough
+        looks = [self._fact(_look, file) for file in self._sample[: 1 if ordinary else None]]
         usual = statistics.mode(look[2] for look in looks)
         return np.array([look[:2] for look in looks if look[2] == usual]), usual
 
@@ -94,7 +90,7 @@ def _file_key(file: File) -> bytes:
 
 def _look(file: File) -> tuple[float, float, np.dtype, bool]:
     """The least and greatest value, their type, and whether there is colour beyond compression noise."""
-    values = read_values(file)
+    values = read_values(file, side=128)
     low, high = float(values.min()), float(values.max())
     step = 1 + max(values.shape) // 128
     tinted = np.ptp(values[::step, ::step], axis=2) > high / 50

@@ -1,6 +1,6 @@
 """Whatever a user hands over in Python, as arrays or image files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from gr_framework.console import some, warn
 from gr_framework.data import tables
 from gr_framework.data.arrays import read_npz, read_unlabelled
 from gr_framework.data.dataset import Dataset, Split
@@ -28,12 +29,7 @@ def labelled(x: Any, y: Any = None, part: str = "train") -> tuple[Any, np.ndarra
         dataset = read_object(x)
         split = dataset.test if part == "test" and dataset.test else dataset.train
         return split.x, split.y
-    if y is not None:
-        x = unlabelled(x)
-    elif _is_pair(x):
-        x, y = unlabelled(x[0]), x[1]
-    elif not _is_array(x):
-        x, y = read_items(x)
+    x, y = _inputs_and_labels(x) if y is None else (unlabelled(x), y)
     if y is None:
         raise ScholarError("the data have no labels; give y, or items that are (input, label) pairs")
     y = read_labels(y, len(x))
@@ -66,14 +62,27 @@ def read_object(source: Any, classes: str | None = None) -> Dataset:
         if is_tree(path):
             return read_folder(path, classes)
         return tables.read_table(path) if path.suffix.lower() in tables.SUFFIXES else read_npz(path)
-    parts = dict(source) if isinstance(source, Mapping) else {"train": source}
-    if len(parts) > 1 and not (parts := {name: part for name, part in parts.items() if role_of(str(name))}):
-        raise ScholarError(
-            f"a mapping's keys must be splits, such as train and test, not {', '.join(map(str, source))}"
-        )
-    roles = {name: role_of(name) if len(parts) > 1 else "train" for name in parts}
-    splits = {name: labelled(part, part="train" if roles[name] == "train" else "test") for name, part in parts.items()}
-    return assemble({name: Split(x, y) for name, (x, y) in splits.items()})
+    parts = {str(name): part for name, part in source.items()} if isinstance(source, Mapping) else {"train": source}
+    if len(parts) == 1:
+        return assemble({name: Split(*labelled(part)) for name, part in parts.items()})
+    if "train" not in map(role_of, parts):
+        raise ScholarError(f"a mapping's keys must be splits, such as train and test, not {some(list(parts))}")
+    splits = {}
+    for name, part in parts.items():
+        x, y = _inputs_and_labels(part) if (role := role_of(name)) else (None, None)
+        if y is None and role != "train":
+            warn(f"'{name}' is left out: it is not a train, val or test split with labels")
+        else:
+            splits[name] = Split(*labelled(x, y, "train" if role == "train" else "test"))
+    return assemble(splits)
+
+
+def _inputs_and_labels(source: Any) -> tuple[Any, Any]:
+    if isinstance(source, str | PathLike):
+        return labelled(source)
+    if _is_pair(source):
+        return unlabelled(source[0]), source[1]
+    return (source, None) if _is_array(source) or isinstance(source, ImageFiles) else read_items(source)
 
 
 def _is_array(x: Any) -> bool:
@@ -92,6 +101,6 @@ def _is_pair(x: Any) -> bool:
     if not (isinstance(x, list | tuple) and len(x) == 2):
         return False
     labels = x[1]
-    if isinstance(labels, list | tuple):
+    if isinstance(labels, Sequence) and not isinstance(labels, str):
         return all(np.isscalar(label) or getattr(label, "ndim", None) == 0 for label in labels)
     return hasattr(labels, "__array__") and np.ndim(labels) > 0 and (isinstance(x, tuple) or np.ndim(labels) == 1)

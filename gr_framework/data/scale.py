@@ -100,7 +100,8 @@ def check_values(extents: np.ndarray, scale: Range, sizes: Range, images: bool) 
     not_normalised = images and many and scale[0] < -scale[1] / 8 and 0 <= low < high <= 1
     if grown or shrunk or not_normalised:
         raise mismatch((low, high), scale)
-    if len(rows := np.flatnonzero(magnitudes > 500 * variety * largest)):
+    beyond = np.maximum(scale[0] - extents[:, 0], extents[:, 1] - scale[1])
+    if len(rows := np.flatnonzero(beyond > min(500 * variety * largest, 1e7 * (scale[1] - scale[0] or largest)))):
         raise wild_row(rows[0], extents, scale)
 
 

@@ -6,7 +6,7 @@ from gr_framework.console import some, warn
 from gr_framework.data import scale
 from gr_framework.data.inputs import arranged
 
-SAMPLED = 2000
+MIN_ROWS, SAMPLED = 20, 2000
 FAR = 20  # times the range of a column's other values
 
 
@@ -18,7 +18,7 @@ def screened(x: np.ndarray, y: np.ndarray, name: str) -> np.ndarray:
     extents = scale.extents_of(values)
     if (wild := scale.wild_rows(extents, 1e6 if values.ndim == 2 else 100)).any():
         raise scale.wild_row(int(wild.argmax()), extents, scale.rounded(*scale.range_of(extents[~wild])), name)
-    if values.ndim != 2 or len(values) < 10:
+    if values.ndim != 2 or len(values) < MIN_ROWS:
         return x
     mended, rows = x, set()
     for column, stray in _stray_cells(values, y).items():
@@ -37,23 +37,33 @@ def screened(x: np.ndarray, y: np.ndarray, name: str) -> np.ndarray:
 
 def _stray_cells(values: np.ndarray, y: np.ndarray) -> dict[int, np.ndarray]:
     """By column, a few cells that a wide gap parts from the rest, and that are not a class of their own."""
-    sample = values[:: max(1, len(values) // SAMPLED)].astype(np.float64)
-    low, middle, high = np.quantile(sample, [0.15, 0.5, 0.85], axis=0)
-    core = np.where(high > low, high - low, np.inf)  # a sparse column has no scale to judge by
-    away = np.abs(sample - middle) / core
-    # Where long tails are the rule, a wide gap is no surprise.
-    far = FAR * (1000 if ((away > 2) & (away < FAR)).any(0).mean() > 0.5 else 1)
-    reach = np.maximum(values.max(0) - middle, middle - values.min(0)) / core
+    middle, spread, long_tailed = _column_statistics(values[:: max(1, len(values) // SAMPLED)].astype(np.float64))
+    reach = np.maximum(values.max(0) - middle, middle - values.min(0)) / spread
     strays = {}
     for column in np.flatnonzero(reach > FAR).tolist():
-        distance = np.abs(values[:, column] - middle[column])
-        ordered = np.sort(distance)[-max(1, len(values) * 15 // 100) - 1 :]
-        repeated = ordered[1:] == ordered[-1]  # a code for a missing value, and not a tail
-        repeated[-1] = repeated[-2:].sum() == 2
-        gaps = np.flatnonzero(ordered[1:] > np.where(repeated, FAR, far) * np.maximum(ordered[:-1], core[column]))
-        if len(gaps):
-            stray = distance > ordered[gaps[0]]
-            few = stray.sum() <= max(3, len(values) // 100) or np.ptp(values[stray, column]) == 0
-            if few and all(stray[y == label].mean() < 0.5 for label in np.unique(y[stray])):
-                strays[column] = stray
+        cells = values[:, column]
+        distance = np.abs(cells - middle[column])
+        ordered = np.sort(distance)[-max(1, len(cells) * 15 // 100) - 1 :]
+        gaps = ordered[1:] / np.maximum(ordered[:-1], spread[column])
+        stray = distance > ordered[gaps.argmax()]
+        repeated = stray.sum() > 1 and np.ptp(cells[stray]) == 0
+        is_code = repeated or np.array_equal(stray, cells < 0)  # as for a missing value; no tail looks like this
+        wide = gaps.max() > (1000 * FAR if long_tailed[column] and not is_code else FAR)
+        few = is_code or stray.sum() <= max(3, len(cells) // 100)
+        if wide and few and all(stray[y == label].mean() < 0.5 for label in np.unique(y[stray])):
+            strays[column] = stray
     return strays
+
+
+def _column_statistics(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's middle and spread, and whether the table has such long tails that a gap is no surprise.
+
+    A column that is mostly one value has no spread of its own, so it is judged by the sizes of whole rows.
+    """
+    low, middle, high = np.quantile(sample, [0.15, 0.5, 0.85], axis=0)
+    usual_row, large_row = np.quantile(np.abs(sample).max(1), [0.5, 0.85])
+    dense = (low < middle) & (middle < high)
+    spread = np.where(dense, high - low, 2 * large_row or np.inf)
+    away = np.abs(sample - middle) / spread
+    tailed_columns = ((away > 2) & (away < FAR)).any(0)
+    return middle, spread, np.where(dense, tailed_columns.sum() > dense.sum() / 2, large_row > 2.5 * usual_row)

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import numpy as np
 from gr_framework.console import some, warn
 from gr_framework.data.dataset import Dataset, Split
 from gr_framework.data.images import ImageFiles
-from gr_framework.data.labels import tidy
+from gr_framework.data.labels import Label, tidy
 from gr_framework.data.splits import assemble, role_of
 from gr_framework.data.trees import MAX_FILES, Member, list_tree
 from gr_framework.errors import ScholarError
@@ -31,8 +31,7 @@ Row = dict[str, str]
 
 def read_table(path: Path) -> Dataset:
     rows = dict(_rows(path))
-    if unlabelled := [line for line, row in rows.items() if not row["label"]]:
-        warn(f"{path}: left out {len(unlabelled)} rows that have no label: line {some(unlabelled)}")
+    unlabelled = [line for line, row in rows.items() if not row["label"]]
     rows = {line: row for line, row in rows.items() if row["label"]}
     if not 0 < len(rows) <= MAX_FILES:
         raise ScholarError(f"{path} has {len(rows):,} labelled rows; it needs from 1 to {MAX_FILES:,}")
@@ -43,6 +42,8 @@ def read_table(path: Path) -> Dataset:
         row["label"] = spellings.setdefault(row["label"].casefold(), row["label"])
         if blank := [column for column, cell in row.items() if not cell]:
             raise ScholarError(f"{path}, line {line}: the {blank[0]} is empty; fill it in")
+        if re.fullmatch(r"#(N/A|[A-Z/0]+[!?])", row["label"]):
+            raise ScholarError(f"{path}, line {line}: the label {row['label']} is a spreadsheet's error; correct it")
         if not (role := role_of(row.get("split", "train"))):
             raise ScholarError(f"{path}, line {line}: the split '{row['split']}' is not train, val or test")
         earlier = first.setdefault(str(files[line]), line)
@@ -51,21 +52,24 @@ def read_table(path: Path) -> Dataset:
         elif {**rows[earlier], "path": ""} != {**row, "path": ""}:
             raise ScholarError(f"{path}: lines {earlier} and {line} disagree about {row['path']}; keep one")
 
-    numbers, tasks = list(rows), _tasks([row.get("task", "") for row in rows.values()])
+    tasks = _tasks(path, {line: row["task"] for line, row in rows.items() if "task" in row})
 
     def split(lines: list[int]) -> Split:
         labels = np.array([rows[line]["label"] for line in lines])
-        return Split(
-            ImageFiles([files[line] for line in lines]),
-            labels,
-            None if tasks is None else tasks[np.searchsorted(numbers, lines)],
-        )
+        images = ImageFiles([files[line] for line in lines])
+        return Split(images, labels, np.array([tasks[line] for line in lines]) if tasks else None)
 
+    if unlabelled:
+        warn(f"{path}: rows without a label are left out: line {some(unlabelled)}")
     return assemble({role: split(lines) for role, lines in groups.items()})
 
 
-def _tasks(cells: list[str]) -> np.ndarray | None:
-    return np.array(cells, int if all(cell.isdecimal() for cell in cells) else str) if all(cells) else None
+def _tasks(path: Path, cells: dict[int, str]) -> Mapping[int, Label]:
+    """All whole numbers, or all names."""
+    named = [line for line, cell in cells.items() if not re.fullmatch(r"\d{1,9}(\.0*)?(E\+?0\d)?", cell, re.I)]
+    if 0 < len(named) < len(cells):
+        raise ScholarError(f"{path}, line {named[0]}: the task '{cells[named[0]]}' is no whole number, as others are")
+    return cells if named else {line: int(float(cell)) for line, cell in cells.items()}
 
 
 def _rows(path: Path) -> Iterator[tuple[int, Row]]:

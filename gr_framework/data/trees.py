@@ -44,7 +44,7 @@ class Member:
             raise ScholarError(f"cannot read {self}: {reason}") from error
 
 
-@dataclass
+@dataclass(eq=False)
 class Tree:
     path: Path
     images: list[Path | Member] = field(default_factory=list)
@@ -56,9 +56,13 @@ class Tree:
         return tidy(self.path.name)
 
     @property
+    def has_images(self) -> bool:
+        """At any depth."""
+        return bool(self.images) or any(folder.has_images for folder in self.folders.values())
+
+    @property
     def branches(self) -> list["Tree"]:
-        """The folders that hold images, at any depth."""
-        full = (folder for folder in self.folders.values() if any(inner.images for inner in folder.walk()))
+        full = (folder for folder in self.folders.values() if folder.has_images)
         return sorted(full, key=lambda folder: natural(folder.name))
 
     def walk(self) -> Iterator["Tree"]:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from gr_framework import ScholarError
 from gr_framework.data import trees
-from gr_framework.data.decoding import read_header, read_image
+from gr_framework.data.decoding import read_image, read_size
 from gr_framework.data.folders import find_images
 from gr_framework.data.inputs import row_keys
 from gr_framework.data.sources import read_dataset
@@ -90,9 +90,10 @@ def test_a_tree_is_understood(pack, folders, option, classes, test):
         ("a/train,a/test,b/train,b/test", None, "splits further down"),
     ],
 )
-def test_a_tree_that_could_mean_two_things_is_refused(folders, option, message):
+def test_a_tree_that_could_mean_two_things_is_refused(capsys, folders, option, message):
     with pytest.raises(ScholarError, match=message):
         read_dataset(tree(folders), option)
+    assert not capsys.readouterr().err
 
 
 def test_val_is_kept_beside_test():
@@ -156,6 +157,8 @@ def test_a_table_with_splits_and_tasks():
         ("path,label\na/0.png,a\na/0.png,b", "lines 2 and 3 disagree"),
         ("path,label\na/0.png,apple, red", "line 2: more cells"),
         ("path,label,split\na/0.png,a,later", "'later' is not train"),
+        ("path,label\na/0.png,#N/A", "spreadsheet's error"),
+        ("path,label,task\na/0.png,a,1.0\na/1.png,a,n/a", "line 3: the task 'n/a'"),
         ("path,label\na/0.png,café", "CSV UTF-8"),
     ],
 )
@@ -172,7 +175,7 @@ def test_odd_exif_and_a_turned_tiff_are_upright():
     lying.save("a.tif", tiffinfo={0x0112: 6})
     lying.save("packed.tif", tiffinfo={0x0112: 6}, compression="tiff_lzw")
     for name in ("a.jpg", "a.tif", "packed.tif"):
-        assert read_header(Path(name))[:2] == GREY.shape
+        assert read_size(Path(name)) == GREY.shape
         assert np.abs(read_image(Path(name), (1, 12, 16)) - GREY.astype(int)).max() <= 2
 
 
