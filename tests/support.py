@@ -9,11 +9,13 @@ import torch
 from PIL import Image
 
 from gr_framework import Scholar, registry
+from gr_framework.data.holdout import divide
 from gr_framework.data.sources import read_dataset
 from gr_framework.training.monitor import Monitor
 
 SCRIPT = Path(__file__).parents[1] / "scripts" / "train_scholar.py"
 QUICK = ("--generator", "mixture", "--solver.steps=30", "--mlp.hidden=32")
+INSTANT = ("--generator=mixture", "--solver=mlp", "--solver.steps=2", "--mlp.hidden=8")
 TINY = {
     "vae": {"hidden": 16, "latent": 4, "steps": 4, "batch_size": 8},
     "gan": {"hidden": 16, "critic_hidden": 16, "latent": 4, "steps": 3, "batch_size": 8},
@@ -50,11 +52,12 @@ def tiny_scholar(generator=None, addons=(), solver="mlp", **settings):
 
 @cache
 def _digits():
-    return read_dataset("digits").with_test_set(validate=False)
+    source = divide("digits", read_dataset("digits"))
+    return {"train": source.train.take(), "test": source.test.take()}
 
 
 def digits(*labels, each=30, part="train"):
-    split = getattr(_digits(), part)
+    split = _digits()[part]
     rows = np.concatenate([np.flatnonzero(split.y == label)[:each] for label in labels])
     return split.x[rows], split.y[rows]
 

@@ -11,7 +11,7 @@ import torch
 from gr_framework.console import say, show_table
 from gr_framework.errors import ScholarError
 from gr_framework.files import write_atomically
-from gr_framework.scholar.scholar import Scholar
+from gr_framework.runs.finished import open_run, saved_results
 
 MAX_SAMPLED_VALUES = 100_000_000
 
@@ -42,7 +42,6 @@ def quality(run: Path, **settings: Any) -> None:
 def report(run: Path) -> None:
     from gr_framework.reports.run import write_run_report
     from gr_framework.reports.study import write_study_report
-    from gr_framework.runs.finished import saved_results
 
     if (run / "study.json").exists():
         write_study_report(run)
@@ -56,7 +55,7 @@ def sample(
 ) -> None:
     from gr_framework.reports.grids import grid_png
 
-    scholar = Scholar.load(run, **opening)
+    scholar = open_run(run, **opening)
     pixels = scholar.encoded_spec.pixels
     out = out or run / "samples" / f"drawn.{'png' if pixels else 'npz'}"
     if out.suffix.lower() not in (suffixes := (".png", ".npz") if pixels else (".npz",)):
@@ -79,44 +78,52 @@ def sample(
 
 
 def predict(
-    run: Path, inputs: Sequence[Path], csv: Path | None = None, task: int | None = None, **opening: Any
+    run: Path,
+    inputs: Sequence[Path],
+    csv: Path | None = None,
+    task: int | None = None,
+    unknown: bool = False,
+    false_alarms: float | None = None,
+    **opening: Any,
 ) -> None:
-    from gr_framework.runs.prediction import label_inputs
+    from gr_framework.runs.prediction import FALSE_ALARMS, label_inputs
 
     if csv and csv.suffix.lower() not in (".csv", ".txt", ""):  # so that `--csv *.jpg` overwrites no photograph
         raise ScholarError(f"--csv {csv} does not look like a CSV file's name")
-    table = label_inputs(Scholar.load(run, **opening), inputs, task)
+    false_alarms = false_alarms or (FALSE_ALARMS if unknown else None)
+    table = label_inputs(open_run(run, **opening), inputs, task, false_alarms)
     if csv:
         write_atomically(csv, table.to_csv())
         say(f"Wrote {len(table.rows)} labels to {csv}")
     else:
-        for path, label, probability in table.rows:
-            say(f"{path}  {label}  {probability:.3f}")
+        for path, label, *numbers in table.rows:
+            say("  ".join([path, str(label) or "-", *(f"{number:.3f}" for number in numbers)]))
+    if false_alarms:
+        say(
+            f"{sum(row[1] == '' for row in table.rows)} of {len(table.rows)} rows have no label: their novelty is over "
+            f"{1 - false_alarms:g}, as that of about {100 * false_alarms:g}% of the rows of known classes is."
+        )
 
 
-def evaluate(run: Path, data: str, parent: Path | None = None, **opening: Any) -> None:
-    from gr_framework.data.sources import read_dataset
-    from gr_framework.runs import prediction
+def evaluate(**arguments: Any) -> None:
+    from gr_framework.runs import scoring
 
-    scholar = Scholar.load(run, **opening)
-    table = prediction.evaluate(scholar, read_dataset(data), prediction.parent_of(scholar, run, parent, **opening))
-    show_table(table.header, table.rows)
+    scoring.evaluate(**arguments)
 
 
-def distill(
-    run: Path, out: Path, solver: str | None = None, device: str = "auto", trust_code: bool = False, **flags: Any
-) -> None:
+def distill(run: Path, out: Path, solver: str | None = None, **flags: Any) -> None:
     from gr_framework.config.settings import flatten
     from gr_framework.runs.distillation import distill_run
 
-    distill_run(Scholar.load(run, device=device, trust_code=trust_code), run, out, solver, flatten(flags))
+    opening = {name: flags.pop(name) for name in ("after_task", "device", "trust_code") if name in flags}
+    distill_run(open_run(run, **opening), run, out, solver, flatten(flags))
 
 
-def export(run: Path, out: Path | None = None, task: int | None = None, trust_code: bool = False) -> None:
+def export(run: Path, out: Path | None = None, task: int | None = None, **opening: Any) -> None:
     from gr_framework.scholar import export
 
     out = out or run / "model.onnx"
-    difference = export.export(Scholar.load(run, device="cpu", trust_code=trust_code), out, task)
+    difference = export.export(open_run(run, device="cpu", **opening), out, task)
     say(f"Wrote {out}; in onnxruntime its probabilities are within {difference:.1g} of the original's.")
 
 

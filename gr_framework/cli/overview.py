@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, get_args
 
 from gr_framework import registry
-from gr_framework.config.resolution import Wandb
+from gr_framework.config.schema import Wandb
 from gr_framework.config.settings import preset_names, preset_summary
 from gr_framework.console import say, show_table, some
 from gr_framework.data.cache import cache_root
 from gr_framework.data.sources import data_root
 from gr_framework.errors import unknown
 from gr_framework.options import Replay
-from gr_framework.runs.finished import saved_options
+from gr_framework.runs.finished import LEDGER, saved_options, shortfall
 from gr_framework.scholar.checkpoint import read_manifest
 from gr_framework.scholar.compression import Compression
 
@@ -45,6 +45,8 @@ def describe_run(run: Path) -> None:
     manifest, options = read_manifest(run), saved_options(run)
     classes = list(dict.fromkeys(str(condition.label) for condition in manifest.conditions))
     say(f"{run}: {manifest.conditions[-1].task + 1} tasks, {manifest.scenario}-IL, checkpoint format {manifest.format}")
+    if progress := shortfall(run):
+        say(f"Unfinished: it has learned {progress}.")
     say(f"{len(classes)} classes: {some(classes, 200)}")
     say(f"Input: {'pixels' if manifest.spec.pixels else 'values'} of shape {manifest.spec.shape}")
     if options and options.parent:
@@ -56,6 +58,8 @@ def describe_run(run: Path) -> None:
     show_table(("Part", "Name", "MB", "Real samples"), rows)
     stored = sum(part.real_samples for part in manifest.parts)
     say(f"Real samples stored: {stored}. A generator can still leak what it learned from.")
+    if (run / LEDGER).exists():
+        say(f"{LEDGER} holds hashes, which tell whether a given row was learned.")
     if (run / "samples" / "real.png").exists():
         say("samples/real.png and report.html show a few real images.")
 

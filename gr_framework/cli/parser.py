@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -10,28 +11,35 @@ from gr_framework.errors import ScholarError, unknown
 TRAIN_FLAGS = {
     "preset": ("NAME", "a recipe from `scholar list` (default: chosen to suit the data)"),
     "config": ("FILE", "a YAML file of settings; it overrides the preset, and flags override it"),
-    "data": ("NAME|PATH", "digits (default), mnist, fashion-mnist, cifar10, cifar100, an .npz file or class folders"),
+    "data": (
+        "NAME|PATH",
+        "a built-in set (default: digits), a folder, or an .npz, .zip or .csv file; several are one task each",
+    ),
     "classes": ("top|leaf", "which folders of a nested tree are the classes"),
     "scenario": ("KIND", "class (default), domain or task"),
-    "stream": ("KIND", "split (default) or permuted"),
+    "stream": ("KIND", "split (default), blurry, permuted or rotated"),
+    "blur": ("SHARE", "how much of each class a blurry stream moves to other tasks (default: 0.1)"),
+    "degrees": ("D", "what the angles of a rotated stream span (default: 180)"),
     "tasks": ("N|N,N,..", "a number of tasks, or the number of classes in each"),
     "shots": ("K", "train on only K rows per class after the first task"),
-    "generator": ("NAME", "vae, gan, diffusion, mixture, module:Class, or none to fine-tune"),
-    "solver": ("NAME", "mlp, cnn, resnet, quick-resnet or module:Class"),
+    "generator": ("NAME", "a name from `scholar list`, module:Class, or none to fine-tune"),
+    "solver": ("NAME", "a name from `scholar list`, or module:Class"),
     "addons": ("A,B", "solver add-ons, such as ewc,lwf"),
     "encoder": ("NAME", "replay the features of a frozen encoder: timm, patches, trained or none"),
     "seed": ("N", "seeds the learning, and never the order of classes"),
     "order-seed": ("N", "shuffles the order of classes"),
     "from": ("RUN", "go on from an earlier run, which is not modified"),
+    "after-task": ("N", "take the earlier run as it was after this task, even if it is unfinished"),
     "out": ("FOLDER", "where to write; the same command resumes there"),
     "device": ("NAME", "auto (default), cpu or cuda:N"),
     "snapshot-seconds": ("S", "how often to save within a long task (default: 60)"),
 }
 TRAIN_SWITCHES = {
     "joint": "train on all real data so far, the upper bound: short for --generator none --addons joint",
-    "validation": "score on a fifth of the training data instead of the test set, for tuning",
-    "cache": "keep encoded features on disk (default: not for image folders)",
-    "show-real": "put real images in the report (default: only for built-in data)",
+    "validation": "score on the validation split, or a fifth of the training rows, and not on the test set",
+    "cache": "keep encoded features on disk (default: only for built-in data)",
+    "show-samples": "put generated images in the run folder and the report (default: only for built-in data)",
+    "show-real": "put real images there too (default: only for built-in data)",
 }
 OPTIONS_HELP = "Set any component's option as --SECTION.OPTION=VALUE; `scholar list SECTION` shows them."
 
@@ -63,12 +71,14 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
             sub.add("--trust-code", action="store_true", help="let a saved run import the plug-in code that it names")
         if run and name not in ("report", "info", "export"):
             sub.add("--device", metavar="NAME", help=TRAIN_FLAGS["device"][1])
+        if run and name not in ("report", "quality"):
+            sub.add("--after-task", type=_positive, metavar="N", help="the run as it was after this task")
         return sub
 
     for name, summary in (("train", "learn a stream of tasks"), ("study", "compare many runs, with baselines")):
         sub = command(name, summary, run=False, epilog=OPTIONS_HELP)
         for flag, (metavar, text) in TRAIN_FLAGS.items():
-            sub.add(f"--{flag}", metavar=metavar, help=text)
+            sub.add(f"--{flag}", metavar=metavar, help=text, nargs="+" if flag == "data" else None)
         for flag, text in TRAIN_SWITCHES.items():
             sub.add(f"--{flag}", nargs="?", const="true", metavar="BOOL", help=text)
     sub.add("--generators", metavar="A,B", help="the generators to compare")
@@ -84,10 +94,15 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     sub.add("inputs", nargs="+", type=_path, metavar="FILE|FOLDER")
     sub.add("--csv", type=_path, metavar="FILE", help="write path,label,probability here")
     sub.add("--task", type=_positive, metavar="N", help="the task, for a task-IL run")
+    sub.add("--unknown", action="store_true", help="add a novelty column; a row unlike any class gets no label")
+    sub.add(
+        "--false-alarms", type=_share, metavar="SHARE", help="--unknown, at this share of known rows (default: 0.05)"
+    )
     sub = command("evaluate", "score each class on real data, and compare with the parent run")
     sub.add(
-        "--data", required=True, metavar="NAME|PATH", help="its test set is used if it has one, otherwise all of it"
+        "--data", required=True, metavar="NAME|PATH", help="its test set, or all of it, less the rows that were learned"
     )
+    sub.add("--classes", choices=["top", "leaf"], help=TRAIN_FLAGS["classes"][1])
     sub.add("--parent", type=_path, metavar="RUN", help="the run to compare with, if it has moved")
     sub = command("sample", "draw from a run's generator")
     sub.add("--n", "-n", type=_positive, help="samples per class (default: 8)")
@@ -95,7 +110,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     sub.add("--seed", type=int, metavar="N")
     sub.add("--out", type=_path, metavar="FILE", help="a .png or .npz file (default: in the run folder)")
     sub = command("quality", "score a run's replay, per class and task")
-    sub.add("--data", metavar="PATH", help="the run's data, if it has moved")
+    sub.add("--data", nargs="+", metavar="PATH", help="the run's data, if it has moved")
     sub.add("--no-lpips", dest="lpips", action="store_false", help="skip the scores that need VGG16's weights")
     sub = command("distill", "compress a run into a smaller solver, from generated samples alone", epilog=OPTIONS_HELP)
     sub.add("--out", required=True, type=_path, metavar="RUN2")
@@ -139,3 +154,10 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, not '{text}'")
     return int(text)
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (share := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) < 1:
+            return share
+    raise argparse.ArgumentTypeError(f"expected a share between 0 and 1, such as 0.05 or 5%, not '{text}'")

@@ -1,115 +1,118 @@
-"""A run's configuration, validated once."""
+"""Layers of settings in, one validated configuration out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, Self, get_args
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
 
-import yaml
-from pydantic import NonNegativeInt, PositiveFloat
+from torch import nn
 
 from gr_framework import registry
-from gr_framework.config.settings import Settings
-from gr_framework.data.sources import BUILT_IN
-from gr_framework.data.stream import StreamOptions
+from gr_framework.components.component import Component
+from gr_framework.components.solver import ClosedFormSolver
+from gr_framework.config.schema import Config, RunOptions, Wandb
+from gr_framework.config.settings import Settings, flatten, is_none, merged, preset_layers
 from gr_framework.errors import ScholarError, unknown
-from gr_framework.options import Listed, Options, Replay
+from gr_framework.options import Replay, split_commas
 from gr_framework.scholar.scholar import Scholar
 
-
-class RunOptions(StreamOptions):
-    preset: str | None = None
-    data: str = "digits"
-    classes: Literal["top", "leaf"] | None = None
-    parent: str | None = None  # --from
-    validation: bool = False
-    generator: str | None = "vae"
-    solver: str = "mlp"
-    addons: Listed[str] = ()
-    encoder: str = "none"
-    seed: NonNegativeInt = 0
-    device: str = "auto"
-    cache: bool | None = None
-    show_real: bool | None = None
-    snapshot_seconds: PositiveFloat = 60.0
-
-    @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
-        """The settings that are in no section."""
-        top = {"parent" if key == "from" else key: value for key, value in settings.items() if "." not in key}
-        if nested := top.keys() & {"replay", "wandb"}:
-            raise ScholarError(f"'{min(nested)}' is a section; set its options as {min(nested)}.OPTION")
-        return cls.parse(top)
-
-    @property
-    def public_data(self) -> bool:
-        return self.data in BUILT_IN
-
-    def may_expose(self, request: bool | None) -> bool:
-        """The user's own images are shown or sent only on request, and a parent may hold some."""
-        return self.public_data and self.parent is None if request is None else request
-
-    @property
-    def components(self) -> list[tuple[registry.Kind, str]]:
-        single: list[tuple[registry.Kind, str]] = [("encoder", self.encoder), ("solver", self.solver)]
-        if self.generator:
-            single.insert(1, ("generator", self.generator))
-        return single + [("addon", name) for name in self.addons]
+Objects = Mapping[str, Component]
 
 
-class Wandb(Options):
-    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    project: str | None = None
-    entity: str | None = None
-    group: str | None = None
-    name: str | None = None
-    images: bool | None = None
+def scholar_from_preset(name: str, **settings: Any) -> Scholar:
+    """An untrained scholar with a preset's components. `settings` are those of `train`."""
+    return resolve(preset_layers(name), flatten(settings)).make_scholar()
 
 
-@dataclass(frozen=True)
-class Config:
-    run: RunOptions
-    replay: Replay
-    wandb: Wandb
-    sections: dict[str, Options]  # of the components in use
+def resolve(
+    defaults: Sequence[Settings], file: Settings | None = None, flags: Settings | None = None, strict: bool = True
+) -> Config:
+    """Later wins: `defaults` (a parent's or a preset's), then the user's `file`, then `flags`.
 
-    def to_dict(self) -> dict[str, Any]:
-        sections = {"replay": self.replay, **self.sections, "wandb": self.wandb}
-        run = {"from" if key == "parent" else key: value for key, value in self.run.model_dump(mode="json").items()}
-        return run | {name: options.model_dump(mode="json") for name, options in sections.items() if dict(options)}
-
-    def to_yaml(self) -> str:
-        return yaml.safe_dump(self.to_dict(), sort_keys=False, allow_unicode=True)
-
-    def make_scholar(self) -> Scholar:
-        run = self.run
-        parts = [(kind, name, dict(self.sections[registry.section_of(name)])) for kind, name in run.components]
-        return Scholar.assemble(parts, replay=self.replay, scenario=run.scenario, seed=run.seed, device=run.device)
-
-
-def resolve(layers: Sequence[Settings], strict: bool = True) -> Config:
-    """Later layers win. With `strict`, the last may not set options of a component that is not in use."""
-    run = RunOptions.from_settings({key: value for layer in layers for key, value in layer.items()})
+    With `strict`, a flag may not set an option of a component that is not in use.
+    """
+    flags, their_options, objects = _name_objects(flags or {})
+    given = [file or {}, their_options, flags]
+    settings = merged(*defaults, *given)
+    run = RunOptions.from_settings(settings | {"solver": _choose_solver(settings, merged(*given), objects)})
     classes: dict[str, Any] = {"replay": Replay, "wandb": Wandb}
     aliases: dict[str, str] = {}
     for kind, name in run.components:
         section = aliases[kind] = registry.section_of(name)
         if section in classes and name != "none":
             raise ScholarError(f"'{section}' is in use twice; each component needs a name of its own")
-        classes[section] = registry.find(kind, name).Config
+        classes[section] = _find(kind, name, objects).Config
     aliases.pop("addon", None)
 
     values: dict[str, Settings] = {section: {} for section in classes}
-    for layer in layers:
-        # Within a layer, `solver.steps` yields to the more specific `mlp.steps`.
+    for position, layer in enumerate([*defaults, *given]):
+        # Within a layer, `solver.steps` yields to the same option under the solver's own name.
         for key in sorted((key for key in layer if "." in key), key=lambda key: key.split(".")[0] not in aliases):
             name, _, option = key.rpartition(".")
             section = aliases.get(name, registry.section_of(name))
-            if section := next((s for s in classes if s.replace("_", "-") == section.replace("_", "-")), ""):
-                values[section][option] = layer[key]
-            else:
-                _check_unused(name, option, [*classes, *aliases], refuse=strict and layer is layers[-1])
+            section = next((s for s in classes if s.replace("_", "-") == section.replace("_", "-")), "")
+            if not section:
+                _check_unused(name, option, [*classes, *aliases], refuse=strict and layer is flags)
+            elif option in classes[section].model_fields or name not in aliases or position >= len(defaults):
+                values[section][option] = layer[key]  # a preset's `solver.steps` is for whichever solver has steps
     parsed = {section: classes[section].parse(values[section], section) for section in classes}
-    return Config(run, parsed.pop("replay"), parsed.pop("wandb"), parsed)
+    return Config(run, parsed.pop("replay"), parsed.pop("wandb"), parsed, objects)
+
+
+def needs_images(solver: Any) -> bool:
+    """Whether a solver, given by name or as an object, can't work on an encoder's features."""
+    if isinstance(solver, nn.Module) and not isinstance(solver, Component):
+        return True  # the user's own network was written for the user's own inputs
+    first = solver if isinstance(solver, Component) else registry.find("solver", (split_commas(solver) or ["none"])[0])
+    return bool(first.needs_images)
+
+
+def _find(kind: registry.Kind, name: str, objects: Objects) -> Any:
+    return type(objects[name]) if name in objects else registry.find(kind, name)
+
+
+def _name_objects(flags: Settings) -> tuple[Settings, Settings, dict[str, Component]]:
+    """`flags` with a name in place of each component; the options that those were made with; and the components."""
+    options: Settings = {}
+    objects: dict[str, Component] = {}
+
+    def name_of(kind: registry.Kind, value: Any) -> Any:
+        if not isinstance(value, nn.Module):
+            return value
+        if kind == "solver" and not isinstance(value, Component):
+            from gr_framework.components.network import as_solver
+
+            value = as_solver(value)
+        if not isinstance(value, registry.base_class(kind)):
+            raise ScholarError(f"{type(value).__name__} is no {kind}; give a name, or a gr_framework.{kind.title()}")
+        objects[name := registry.name_of(kind, value)] = value
+        options.update(flatten({registry.section_of(name): value.config.model_dump(exclude_unset=True)}))
+        return name
+
+    named = {kind: name_of(kind, flags[kind]) for kind in get_args(registry.Kind) if kind in flags}
+    if isinstance(addons := flags.get("addons"), list | tuple | nn.Module):
+        named["addons"] = [name_of("addon", addon) for addon in ([addons] if isinstance(addons, nn.Module) else addons)]
+    return flags | named, options, objects
+
+
+def _choose_solver(settings: Settings, given: Settings, objects: Objects) -> str:
+    """The first of the listed solvers that suits the run; failing that, the last."""
+    *preferred, last = split_commas(settings.get("solver") or "") or ["none"]
+    return next((name for name in preferred if _suits(name, [*preferred, last], settings, given, objects)), last)
+
+
+def _suits(name: str, listed: Sequence[str], settings: Settings, given: Settings, objects: Objects) -> bool:
+    solver = registry.find("solver", name)
+    closed_form = issubclass(solver, ClosedFormSolver)
+    others = {registry.section_of(other) for other in listed if other != name} | ({"replay"} if closed_form else set())
+    for section, _, option in (key.rpartition(".") for key in given):
+        if section in others or (section == "solver" and option not in solver.Config.model_fields):
+            return False
+    if not closed_form:
+        return True
+    generator = settings.get("generator")
+    fed = not solver.needs_likelihood
+    if not fed and not is_none(generator):
+        fed = (objects.get(str(generator)) or registry.find("generator", str(generator))()).has_likelihood
+    return fed and not split_commas(settings.get("addons") or "")
 
 
 def _check_unused(section: str, option: str, in_use: list[str], refuse: bool) -> None:

@@ -12,6 +12,7 @@ from gr_framework.errors import ScholarError, unknown
 Settings = dict[str, Any]
 
 MAX_CONFIG_BYTES = 100_000
+MAX_CONFIG_VALUES = 5_000  # aliases let a small file repeat its values without end
 PRESETS = resources.files("gr_framework") / "presets"
 
 
@@ -25,10 +26,19 @@ def normal_key(key: str) -> str:
     return section.replace("_", "-") + dot + option.replace("-", "_")
 
 
+def merged(*layers: Settings) -> Settings:
+    """Later layers win."""
+    return {key: value for layer in layers for key, value in layer.items()}
+
+
+def is_none(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.lower() in ("none", "null", "~", ""))
+
+
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Settings:
     flat: Settings = {}
     for key, value in values.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and key != "data":  # a data set may be a mapping too
             flat |= flatten(value, f"{prefix}{key}.")
         else:
             flat[normal_key(prefix + key)] = str(value.expanduser().absolute()) if isinstance(value, Path) else value
@@ -40,12 +50,17 @@ def read_yaml(content: bytes, source: str) -> Settings:
     if len(content) > MAX_CONFIG_BYTES:
         raise ScholarError(f"{source} is over the limit of {MAX_CONFIG_BYTES:,} bytes for a config file")
     flat: Settings = {}
+    values = 0
 
     def read(node: yaml.Node, path: tuple[str, ...]) -> None:
+        nonlocal values
+        if (values := values + (len(node.value) if isinstance(node, yaml.SequenceNode) else 1)) > MAX_CONFIG_VALUES:
+            raise ScholarError(f"{source} is over the limit of {MAX_CONFIG_VALUES:,} values for a config file")
         key, where = normal_key(".".join(path)), f"{source}, line {node.start_mark.line + 1}"
-        if isinstance(node, yaml.MappingNode) and len(path) < 2:
+        is_section = isinstance(node, yaml.MappingNode) and len(path) < 2
+        if is_section and all(isinstance(name, yaml.ScalarNode) for name, _ in node.value):
             for name, value in node.value:
-                read(value, (*path, str(name.value)))
+                read(value, (*path, name.value))
             return
         items = node.value if isinstance(node, yaml.SequenceNode) else [node]
         if not path or not all(isinstance(item, yaml.ScalarNode) for item in items):
@@ -54,7 +69,8 @@ def read_yaml(content: bytes, source: str) -> Settings:
             raise ScholarError(f"{where}: '{key}' is set twice")
         if node.value == "":
             raise ScholarError(f"{where}: '{key}' has no value; give one, write none, or remove the line")
-        flat[key] = [item.value for item in items] if isinstance(node, yaml.SequenceNode) else node.value.strip()
+        texts = ["none" if item.tag.endswith(":null") else item.value.strip() for item in items]
+        flat[key] = texts if isinstance(node, yaml.SequenceNode) else texts[0]
 
     try:
         if root := yaml.compose(content, yaml.SafeLoader):

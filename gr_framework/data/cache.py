@@ -37,8 +37,11 @@ def cached(key: str, compute: Callable[[], Tensor]) -> Tensor:
         return safetensors.torch.load_file(path)["values"]
     except (FileNotFoundError, safetensors.SafetensorError):
         values = compute()
+    umask = os.umask(0o077)  # features can give their images away, so the cache is its user's alone
     try:
         write_atomically(path, safetensors.torch.save({"values": values}))
-    except ScholarError as error:
+    except (ScholarError, OSError) as error:
         warn(f"the features were not cached: {error}")
+    finally:
+        os.umask(umask)
     return values

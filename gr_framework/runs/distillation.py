@@ -7,11 +7,13 @@ from typing import Any
 from gr_framework import registry
 from gr_framework.console import percent, say, warn
 from gr_framework.errors import ScholarError, unknown
-from gr_framework.evaluation.accuracy import accuracy, class_scores, confusion
-from gr_framework.files import write_json
-from gr_framework.runs.finished import saved_options, saved_stream
+from gr_framework.evaluation.accuracy import accuracy
+from gr_framework.files import write_atomically, write_json
+from gr_framework.runs.evaluator import score_tasks
+from gr_framework.runs.finished import LEDGER, saved_options, saved_results, saved_stream
 from gr_framework.runs.recorder import Progress
 from gr_framework.runs.setup import encode_stream
+from gr_framework.scholar.checkpoint import saved_tasks
 from gr_framework.scholar.compression import Compression, compress, narrowed, parameter_count
 from gr_framework.scholar.scholar import Scholar
 
@@ -36,12 +38,16 @@ def distill_run(teacher: Scholar, run: Path, out: Path, solver: str | None, flag
         student_solver = narrowed(teacher, student_solver, settings.shrink)
     student = compress(teacher, student_solver, settings, Progress(""))
     student.save(out)
+    if (run / LEDGER).exists():  # the student knows what its teacher learned
+        write_atomically(out / LEDGER, (run / LEDGER).read_bytes())
 
     sizes = [parameter_count(scholar.solver) for scholar in (teacher, student)]
-    before, after = _accuracies(run, teacher, student)
+    before, after, scored_on = _accuracies(run, teacher, student)
     results = {
         "final_accuracy": after,
         "teacher_accuracy": before,
+        "scenario": teacher.scenario,
+        "scored_on": scored_on,
         "parameters": sizes[1],
         "teacher_parameters": sizes[0],
         "stored_real_samples": student.stored_real_samples,
@@ -50,19 +56,25 @@ def distill_run(teacher: Scholar, run: Path, out: Path, solver: str | None, flag
     }
     write_json(out / "results.json", results)
     say(f"The solver went from {sizes[0]:,} to {sizes[1]:,} parameters, {sizes[0] / sizes[1]:.1f} times smaller.")
-    say(f"Accuracy on the run's test data went from {percent(before)} to {percent(after)}. Saved in {out}")
+    if scored_on:
+        scope = f"{teacher.scenario}-IL, over all the run's {scored_on} rows"
+        say(f"Accuracy went from {percent(before)} to {percent(after)} ({scope}).")
+    say(f"Saved in {out}")
 
 
-def _accuracies(run: Path, *scholars: Scholar) -> list[float | None]:
-    """The real data only score the student, and they may be gone."""
+def _accuracies(run: Path, teacher: Scholar, student: Scholar) -> tuple[float | None, float | None, str | None]:
+    """Both accuracies, and the split. The real data only score the student, and they may be gone."""
     try:
-        options = saved_options(run)
-        stream = encode_stream(saved_stream(run), scholars[0], options.cache if options else None)
+        options, stream = saved_options(run), saved_stream(run)
+        if stream.scored_on == "held-out" and teacher.closed_form and saved_results(run).get("hold_out_learned"):
+            raise ScholarError("the teacher learned its hold-out too; give `scholar evaluate` other data")
+        stream = encode_stream(stream, teacher, options.cache if options else None)
     except ScholarError as error:
         warn(f"the student was not scored: {error}")
-        return [None] * len(scholars)
-    first = scholars[0].syllabus.tasks - len(stream) + 1
-    return [
-        accuracy(*(class_scores(confusion(scholar, stream.test(task), first + task)) for task in range(len(stream))))
-        for scholar in scholars
-    ]
+        return None, None, None
+    numbers = range(saved_tasks(run)[0], teacher.syllabus.tasks + 1)
+    before, after = (
+        accuracy(*score_tasks(scholar, zip(numbers, map(stream.test, range(len(stream))), strict=False))["scores"])
+        for scholar in (teacher, student)
+    )
+    return before, after, stream.scored_on

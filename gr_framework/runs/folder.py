@@ -1,6 +1,7 @@
 """The run folder: who may write to it, and what lets an interrupted run go on."""
 
 import json
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,25 +12,34 @@ import filelock
 import safetensors.torch
 from torch import Tensor
 
+from gr_framework import registry
 from gr_framework.config.settings import flatten
 from gr_framework.console import is_first_process
 from gr_framework.data.cache import content_key
 from gr_framework.errors import ScholarError
-from gr_framework.files import read_json, write_atomically, write_json
-from gr_framework.registry import section_of
+from gr_framework.files import write_atomically, write_json
+from gr_framework.runs.finished import LEDGER, History, read_checked
 from gr_framework.runs.setup import Setup
-from gr_framework.scholar.checkpoint import saved_tasks, storable
+from gr_framework.scholar.checkpoint import read_manifest, read_states, saved_tasks, storable
 
-# These change where and how a run is watched, not what it learns. Data count by their content.
-INCIDENTAL = ("wandb.", "device", "cache", "show_real", "snapshot_seconds", "preset", "data", "classes", "from")
+FORMAT = 2
+# These change where and how a run is watched, not what it learns. The data and the parent count by their content.
+INCIDENTAL = ("device", "cache", "show_samples", "show_real", "snapshot_seconds", "preset")
+BY_CONTENT = ("data", "classes", "from", "after_task")
 
 
 def identity(setup: Setup) -> dict[str, Any]:
     """What must be the same for a run to be the same run."""
-    settings = flatten(setup.config.to_dict())
+    config = setup.config
+    settings = flatten(config.to_dict()).items()
     kept = {
-        key: value for key, value in settings.items() if not key.startswith(INCIDENTAL[0]) and key not in INCIDENTAL
+        key: value for key, value in settings if key not in INCIDENTAL + BY_CONTENT and not key.startswith("wandb.")
     }
+    for kind, name in config.run.components:
+        if code := config.code_key(kind, name):
+            kept[f"code of {name}"] = code
+        if name in config.objects and (weights := config.objects[name].state_dict()):
+            kept[f"weights of {name}"] = content_key([*config.objects[name].children(), *weights.values()])
     return kept | {"data or parent": setup.fingerprint}
 
 
@@ -41,35 +51,45 @@ def identity_key(setup: Setup, without: Sequence[str] = ()) -> str:
 def default_folder(setup: Setup) -> Path:
     """Named by its configuration, so that the same command finds it again."""
     run = setup.config.run
-    method = "-".join(section_of(name) for name in (run.generator or "none", *run.addons))
-    return Path("runs", f"{Path(run.data).stem}-{method}-{identity_key(setup)[:8]}")
+    data = re.sub(r"[^\w.-]+", "-", Path(run.sources[0]).stem).strip("-")
+    method = "-".join(registry.section_of(name) for name in (run.generator or "none", *run.addons))
+    return Path("runs", f"{data}-{method}-{identity_key(setup)[:8]}")
 
 
 class RunFolder:
     def __init__(self, path: Path, setup: Setup) -> None:
         self.path, self.setup = path, setup
         self.history: list[dict[str, Any]] = []  # one evaluation for each finished task
+        self._header: dict[str, Any] = {"format": FORMAT, "identity": identity(setup)}
 
     def inspect(self) -> None:
-        """Refuse a folder that is not this run's, and read how far the run has come."""
-        parent = self.setup.config.run.parent
-        if parent and self.path.resolve().is_relative_to(parent):
+        """Refuse a folder that is not this run's, or is damaged, and read how far the run has come."""
+        if self.setup.parent and self.path.resolve().is_relative_to(self.setup.parent.folder):
             raise ScholarError(f"--out {self.path} is inside the --from run, which is never modified; choose another")
-        if not (self.path / "history.json").exists():
+        if not (path := self.path / "history.json").exists():
             if self.path.is_file() or any(not child.name.startswith(".") for child in self.path.glob("*")):
                 raise ScholarError(f"{self.path} is not empty and holds no run; choose another --out")
             return
-        saved, wanted = read_json(self.path / "history.json"), identity(self.setup)
-        for key, value in wanted.items():
-            if (before := saved["identity"].get(key, value)) != value:
-                change = "other data or another parent" if " " in key else f"{key}={before}, not {value}"
+        saved = read_checked(path, History)
+        for key, value in self._header["identity"].items():
+            if (before := saved.identity.get(key, value)) != value:
+                change = f"other {key}" if " " in key else f"{key}={before}, not {value}"
                 raise ScholarError(f"{self.path} holds a run with another config ({change}); choose another --out")
+        self._header = saved.model_dump(exclude={"tasks"}, exclude_unset=True)
         checkpointed = max(saved_tasks(self.path), default=0)
-        self.history = [entry for entry in saved["tasks"] if entry["task"] <= checkpointed]
+        self.history = [entry.model_dump() for entry in saved.tasks if entry.task <= checkpointed]
+        if checkpointed not in (0, *(entry["task"] for entry in self.history)):
+            raise ScholarError(f"{path} is damaged (it lacks task {checkpointed}); restore it from a copy")
+
+    def verify_checkpoints(self) -> None:
+        """Name any damaged file. One that several tasks share is read once."""
+        manifests = [read_manifest(self.path, task) for task in saved_tasks(self.path)]
+        for part in {part.file: part for manifest in manifests for part in manifest.parts}.values():
+            read_states(manifests[0].model_copy(update={"parts": [part]}), self.path)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Hold the folder against other runs, and write the configuration."""
+        """Hold the folder against other runs, and write the configuration and the record of its rows."""
         if not is_first_process():
             yield
             return
@@ -85,14 +105,18 @@ class RunFolder:
             for leftover in self.path.rglob(".*.partial"):
                 leftover.unlink()
             self.write_history()
-            write_atomically(self.path / "config.yaml", self.setup.config.to_yaml())
+            if "format" in self._header:  # a run of format 1 stays one
+                setup = self.setup
+                write_atomically(self.path / "config.yaml", setup.config.to_yaml())
+                ledger = setup.update.ledger.extended(setup.stream, setup.first_task, setup.learns_hold_out)
+                write_json(self.path / LEDGER, ledger.model_dump(exclude_defaults=True))
             metrics = self.path / "metrics.jsonl"
             if metrics.exists():  # a kill may have cut the last line short
                 write_atomically(metrics, b"".join(metrics.read_bytes().rpartition(b"\n")[:2]))
             yield
 
     def write_history(self) -> None:
-        write_json(self.path / "history.json", {"identity": identity(self.setup), "tasks": self.history})
+        write_json(self.path / "history.json", self._header | {"tasks": self.history})
 
     def log(self, row: Mapping[str, Any]) -> None:
         with (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:

@@ -1,87 +1,40 @@
-"""`scholar predict` and `scholar evaluate`."""
+"""`scholar predict`."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from gr_framework.console import percent, some, warn
 from gr_framework.data.arrays import read_unlabelled
-from gr_framework.data.dataset import Dataset, Split
 from gr_framework.data.folders import find_images
 from gr_framework.data.images import ImageFiles
 from gr_framework.errors import ScholarError
-from gr_framework.evaluation.accuracy import accuracy, class_scores, confusion
 from gr_framework.reports.tables import Table
-from gr_framework.runs.finished import saved_options
-from gr_framework.scholar.checkpoint import saved_tasks
 from gr_framework.scholar.scholar import Scholar
 
 CHUNK = 1024  # files in memory at once
+FALSE_ALARMS = 0.05
 
 
-def label_inputs(scholar: Scholar, inputs: Sequence[Path], task: int | None) -> Table:
-    rows: list[tuple[str, object, float]] = []
+def label_inputs(scholar: Scholar, inputs: Sequence[Path], task: int | None, false_alarms: float | None) -> Table:
+    """With `false_alarms`, a row has no label if it is stranger than all but that share of known classes' rows."""
+    if task and scholar.scenario != "task":
+        raise ScholarError(f"--task is for task-IL runs; for the scholar as it was then, use --after-task {task}")
+    rows: list[tuple[Any, ...]] = []
     for names, x in _chunks(find_images(inputs)):
-        confidences, outputs = scholar.predict_proba(x, task).max(1)
-        labels = (scholar.classes[output] for output in outputs.tolist())
-        rows += zip(names, labels, (round(value, 4) for value in confidences.tolist()), strict=True)
+        encoded = scholar.encode(x)
+        confidences, outputs = scholar.predict_proba(encoded, task).max(1)
+        labels = [scholar.classes[output] for output in outputs.tolist()]
+        numbers = [confidences.tolist()]
+        if false_alarms is not None:
+            numbers.append(scholar.novelty(encoded).tolist())
+            labels = [
+                "" if novelty > 1 - false_alarms else label for label, novelty in zip(labels, numbers[1], strict=True)
+            ]
+        rows += zip(names, labels, *([round(value, 4) for value in column] for column in numbers), strict=True)
     if not rows:
         raise ScholarError(f"no images in {', '.join(map(str, inputs))}")
-    return Table(("path", "label", "probability"), rows)
-
-
-def parent_of(scholar: Scholar, run: Path, named: Path | None, **opening: Any) -> Scholar | None:
-    """The version to compare with: the one named, or the run that this one went on from."""
-    options = saved_options(run)
-    folder = named or (Path(options.parent) if options and options.parent else None)
-    if folder and not (named or saved_tasks(folder)):
-        warn(f"the parent run is no longer at {folder}; give --parent to compare with it")
-        return None
-    parent = Scholar.load(folder, **opening) if folder else None
-    if parent and parent.syllabus.conditions != scholar.syllabus.conditions[: len(parent.syllabus.conditions)]:
-        raise ScholarError(f"{folder} is not an earlier version of {run}; give the right one as --parent")
-    return parent
-
-
-def evaluate(scholar: Scholar, dataset: Dataset, parent: Scholar | None) -> Table:
-    """Accuracy for each class and for all of them, with the change from `parent`."""
-    if isinstance(dataset.train.x, ImageFiles):
-        dataset = dataset.spelled_like(scholar.classes)
-    data = dataset.test or dataset.train
-    data = Split(scholar.encode(data.x), data.y)  # a parent has the same frozen encoder
-    now, before = _scores(scholar, data), _scores(parent, data) if parent else {}
-    if not now:
-        raise ScholarError(f"this run knows none of these classes; it knows {some(scholar.classes)}")
-    labels = [str(label) for label in dataset.classes if label in data.y]
-    if strangers := [label for label in labels if label not in now]:
-        warn(f"left out, because this run has not learned them: {some(strangers)}")
-
-    def row(name: str, members: Sequence[str]) -> list[object]:
-        current, earlier = (accuracy({k: scores[k] for k in members if k in scores}) for scores in (now, before))
-        cells: list[object] = [name, sum(now[label][1] for label in members), percent(current)]
-        if parent and current is not None and earlier is not None and set(members) <= before.keys():
-            return [*cells, percent(earlier), f"{100 * (current - earlier):+.1f}"]
-        return [*cells, "", "new" if len(members) == 1 else ""] if parent else cells
-
-    rows = [row(label, [label]) for label in labels if label in now]
-    rows += [row("(the parent's classes)", list(before))] if before else []
-    header = ["Class", "Rows", "Accuracy", *(["Parent", "Change (points)"] if parent else [])]
-    return Table(header, [*rows, row("(all)", list(now))])
-
-
-def _scores(scholar: Scholar, data: Split) -> dict[str, list[int]]:
-    """[correct, total] for each class that the scholar knows, under the latest task that taught it."""
-    scores, names = {}, data.y.astype(str)
-    for task, output in {str(c.label): (c.task, str(c.label)) for c in scholar.syllabus.conditions}.values():
-        # A split stream in domain-IL names each output after its classes, as in "0/2/4".
-        for label in {output, *(output.split("/") if scholar.scenario == "domain" else [])}:
-            if len(rows := np.flatnonzero(names == label)):
-                counts = confusion(scholar, Split(data.x[rows], np.full(len(rows), output)), task + 1)
-                scores[label] = class_scores(counts)[output]
-    return scores
+    return Table(("path", "label", "probability", "novelty")[: len(rows[0])], rows)
 
 
 def _chunks(paths: Sequence[Path]) -> Iterator[tuple[list[str], object]]:

@@ -1,21 +1,28 @@
-"""From what the user typed to a configuration, its data and a scholar."""
+"""From what the user typed to a configuration and its stream of tasks."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gr_framework import registry
-from gr_framework.config.resolution import Config, resolve
-from gr_framework.config.settings import Settings, flatten, preset_layers, read_config
+import numpy as np
+from torch import Tensor
+
+from gr_framework.config.resolution import needs_images, resolve
+from gr_framework.config.schema import Config, DataOptions
+from gr_framework.config.settings import Settings, is_none, merged, preset_layers, read_config
 from gr_framework.data.cache import content_key
-from gr_framework.data.dataset import Dataset
-from gr_framework.data.images import SMALL_SIDE, ImageFiles
+from gr_framework.data.cutting import given_tasks, make_stream
+from gr_framework.data.holdout import Source, divide
+from gr_framework.data.images import SMALL_SIDE
 from gr_framework.data.inputs import typical_shape
 from gr_framework.data.sources import BUILT_IN, read_dataset
-from gr_framework.data.stream import Stream, make_stream
+from gr_framework.data.stream import Stream
 from gr_framework.errors import ScholarError
 from gr_framework.options import Options
-from gr_framework.scholar import checkpoint
+from gr_framework.runs import format1
+from gr_framework.runs.lineage import Parent, Update, open_parent
 from gr_framework.scholar.scholar import Scholar
 
 
@@ -23,89 +30,118 @@ from gr_framework.scholar.scholar import Scholar
 class Setup:
     config: Config
     stream: Stream
-    scored_on: str
+    parent: Parent | None
+    update: Update  # how the data differ from what the parent learned
     fingerprint: str  # of the data and the parent
     chosen_because: str | None  # why this preset, if the user named none
+
+    @property
+    def first_task(self) -> int:
+        return self.parent.tasks + 1 if self.parent else 1
+
+    @cached_property
+    def learns_hold_out(self) -> bool:
+        """Whether a second scholar learns every row, while one that never saw the hold-out is scored on it."""
+        run = self.config.run
+        held_out = any(task.held_out and task.test for task in self.stream.tasks)
+        return held_out and not run.public_data and not run.shots and self.config.make_scholar().closed_form
 
 
 class _Shorthands(Options):
     joint: bool
 
 
-def set_up(flags: Settings, trust_code: bool = False, strict: bool = True) -> Setup:
-    """Later wins: defaults, the parent run, the preset, the config file, the flags."""
-    flags = dict(flags)
-    if _Shorthands.parse({"joint": flags.pop("joint", False)}).joint:
-        if str(flags.get("generator")).lower() != "none" or "addons" in flags:
-            raise ScholarError("--joint trains on all real data, so it takes no --generator and no --addons")
-        flags |= {"generator": None, "addons": ["joint"]}
-    file = read_config(Path(flags.pop("config"))) if "config" in flags else {}
-    given = {key: value for key, value in (file | flags).items() if str(value) not in ("None", "null")}
-    parent = checkpoint.read_manifest(Path(given["from"]).expanduser()) if "from" in given else None
-    if parent:
-        checkpoint.require_trust(parent, trust_code)
-        if "data" not in given:
-            raise ScholarError("--from needs the new data to learn; add --data")
-    layers = [_inherited(parent)] if parent else []
-    layers += [*(preset_layers(str(given["preset"])) if "preset" in given else []), file, flags]
-    automatic = not parent and "preset" not in given
-    if "preset" in given or parent:  # otherwise the data decide the preset, and that the components
-        resolve(layers, strict)
-    run = resolve(layers, strict=False).run
-    if parent and run.stream == "permuted":
-        raise ScholarError("--from would repeat the parent's permutations; train all the tasks in one run")
-    dataset = read_dataset(run.data)
-    if parent and isinstance(dataset.train.x, ImageFiles):
-        dataset = dataset.spelled_like([condition.label for condition in parent.conditions])
+def set_up(flags: Settings, trust_code: bool = False, strict: bool = True, out: Path | None = None) -> Setup:
+    """Later wins: the parent run, the preset, the config file, the flags. `out` may hold a run to resume."""
+    file, flags = _file_and_flags(flags)
+    given = {key: value for key, value in (file | flags).items() if key != "from" or not is_none(value)}
+    preset = None if is_none(given.get("preset")) else str(given["preset"])
+    presets = preset_layers(preset) if preset else []
+    wanted = merged(*presets, given)
+    data = _listed("digits" if wanted.get("data") is None else wanted["data"])
+    names = [_name(source, number) for number, source in enumerate(data, 1)]
+    settled: Settings = {"data": names[0] if len(names) == 1 else names}
+    options = DataOptions.from_settings(wanted | settled, ignore_others=True)
+    parent = open_parent(options, trust_code, has_data="data" in given)
 
-    preset, reason = _choose_preset(run.data, dataset, run.stream, given) if automatic else (run.preset, None)
-    if automatic and preset:
-        layers = [*preset_layers(preset), *layers]
-    config = resolve(layers, strict)
-    tasks = config.run.tasks or (
-        {"cifar100": 10}.get(run.data, 5) if run.public_data or run.stream == "permuted" else 1,
-    )
-    located = {key: str(Path(path).expanduser().resolve()) for key in ("data", "parent") if (path := getattr(run, key))}
-    settled = {**located, "preset": preset, "tasks": tasks} | ({"data": run.data} if run.data in BUILT_IN else {})
-    config = replace(config, run=config.run.model_copy(update=settled))
-    scored = dataset.with_test_set(run.validation)
-    stream = make_stream(scored, config.run)
-    return Setup(config, stream, scored.scored_on, content_key([dataset.fingerprint(), parent]), reason)
+    is_format_1 = out is not None and format1.is_run(out)
+    known = list(parent.classes) if parent else []
+    datasets, sources = [], []
+    for source, name in zip(data, names, strict=True):
+        dataset = read_dataset(source, options.classes).spelled_like(known)
+        datasets.append(format1.as_it_was_read(dataset) if is_format_1 else dataset)
+        by_content = name not in BUILT_IN and not is_format_1
+        sources.append(divide(name, datasets[-1], options.validation, by_content, known))
+        known += dataset.classes
+    prints = [dataset.fingerprint() for dataset in datasets]
+    if len(set(prints)) < len(prints):
+        raise ScholarError("--data names the same data twice; leave one out")
+    sources, update = parent.compare(sources, datasets) if parent and not is_format_1 else (sources, Update())
 
-
-def starting_scholar(config: Config) -> Scholar:
-    """A new scholar, or the parent's with this run's training settings."""
-    fresh = config.make_scholar()
-    if config.run.parent is None:
-        return fresh
-    parent = Scholar.load(config.run.parent, device=config.run.device, trust_code=True)  # `set_up` has checked
-    parent.adopt(fresh)
-    return parent
+    reason = None
+    if not (preset or parent):
+        preset, reason = _choose_preset(sources[0], options, given)
+        presets = preset_layers(preset)
+    defaults = [*([parent.settings] if parent else []), *presets]
+    if out and is_format_1:
+        defaults.append(format1.component_settings(out, preset))
+    settled |= {"preset": preset, "from": parent and str(parent.folder), **_tasks(sources, options, given)}
+    config = resolve(defaults, file, flags | settled, strict)
+    if is_format_1:
+        fingerprint = format1.fingerprint(datasets[0], config.run.parent)
+    else:
+        fingerprint = content_key([*prints, parent and parent.key])
+    return Setup(config, make_stream(sources, config.run), parent, update, fingerprint, reason)
 
 
 def encode_stream(stream: Stream, scholar: Scholar, cache: bool | None) -> Stream:
     """Read and encode all the data now, so that a broken file is named before any training."""
-    if stream.options.stream == "permuted" and not (scholar.encoded_spec.pixels and scholar.encoder.invertible):
-        raise ScholarError("a permuted stream shuffles pixels, so it needs images and --encoder none")
-    return stream.encoded(lambda x: scholar.encode(x, not isinstance(x, ImageFiles) if cache is None else cache))
+    public = all(source.name in BUILT_IN for source in stream.sources)
+    return stream.encoded(lambda x: scholar.encode(x, public if cache is None else cache))
 
 
-def _choose_preset(source: str, dataset: Dataset, stream: str, given: Settings) -> tuple[str, str]:
-    x = dataset.train.x
-    shape = typical_shape(x)
-    if source == "digits":
+def _file_and_flags(flags: Settings) -> tuple[Settings, Settings]:
+    flags = dict(flags)
+    if _Shorthands.parse({"joint": flags.pop("joint", False)}).joint:
+        if not is_none(flags.get("generator")) or "addons" in flags:
+            raise ScholarError("--joint trains on all real data, so it takes no --generator and no --addons")
+        flags |= {"generator": None, "addons": ["joint"]}
+    return read_config(Path(flags.pop("config"))) if "config" in flags else {}, flags
+
+
+def _listed(data: Any) -> list[Any]:
+    """The sources in `data`. A list may also be one source: [x, y], or (input, label) items."""
+    if not isinstance(data, list | tuple) or not data:
+        return [data]
+    first = data[0]
+    is_item = isinstance(first, list | tuple) and (np.isscalar(first[-1]) or getattr(first[-1], "ndim", None) == 0)
+    several = isinstance(data, list) and not is_item and not isinstance(first, np.ndarray | Tensor)
+    return list(data) if several or isinstance(first, str | Path) else [data]
+
+
+def _name(source: Any, number: int) -> str:
+    if not isinstance(source, str | Path):
+        return f"<{type(source).__name__} {number}>"
+    return str(source) if source in BUILT_IN else str(Path(source).expanduser().resolve())
+
+
+def _tasks(sources: Sequence[Source], options: DataOptions, given: Settings) -> Settings:
+    if count := given_tasks(sources):  # then a preset's cut and order of classes do not apply
+        own = {"tasks": count, "order_seed": None}
+        return {key: value for key, value in own.items() if key not in given}
+    several = options.public_data or options.stream != "split"
+    return {"tasks": options.tasks or (10 if options.data == "cifar100" else 5 if several else 1)}
+
+
+def _choose_preset(source: Source, options: DataOptions, given: Settings) -> tuple[str, str]:
+    if options.data == "digits":
         return "digits", "the default for this data set"
-    if len(shape) == 1 or stream == "permuted":
+    channels, *sides = typical_shape(source.train.split.x)
+    if not sides or options.stream == "permuted":
         return "vectors", "the rows have no spatial layout"
-    small = max(shape[1:]) <= SMALL_SIDE
-    if given.get("encoder", "none" if small and shape[0] == 1 else "timm") == "none":
-        return "pixels", "small images are replayed as pixels"
-    return "photos", "images are replayed as an encoder's features"
-
-
-def _inherited(parent: checkpoint.Manifest) -> Settings:
-    settings: dict[str, Any] = {"generator": None, "scenario": parent.scenario, "seed": parent.seed}
-    settings |= {part.kind: part.name for part in parent.parts if part.kind != "addon"}
-    settings["addons"] = [part.name for part in parent.parts if part.kind == "addon"]
-    sections = {registry.section_of(part.name): part.options for part in parent.parts}
-    return settings | flatten({"replay": dict(parent.replay), **sections})
+    photos = "photos", "images are replayed as an encoder's features"
+    if "encoder" in given:
+        return ("pixels", "images are replayed as pixels") if is_none(given["encoder"]) else photos
+    if options.moves_pixels or ("solver" in given and needs_images(given["solver"])):
+        return "pixels", "this run works on the images themselves"
+    return ("pixels", "small images are replayed as pixels") if channels == 1 and max(sides) <= SMALL_SIDE else photos

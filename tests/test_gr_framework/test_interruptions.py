@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 import filelock
+import numpy as np
 import pytest
-from support import QUICK, results, same_scholar, taught, tiny_scholar
+from support import INSTANT, QUICK, digits, results, same_scholar, taught, tiny_scholar
 
 from gr_framework import Scholar, ScholarError
 from gr_framework.cli import main
@@ -53,7 +54,7 @@ def test_the_same_command_ends_as_an_unbroken_run(scholar, no_report, unbroken, 
     done = subprocess.run(command, capture_output=True, text=True, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL))
     assert done.returncode == (130 if number == signal.SIGINT else -number)
     assert "Traceback" not in done.stderr
-    assert Scholar.load("run").syllabus.tasks == 1
+    assert Scholar.load("run", 1).syllabus.tasks == 1
     logged = len(Path("run/metrics.jsonl").read_text().splitlines())
 
     assert "Resuming" in scholar(*FLAGS, "--out=run")
@@ -74,8 +75,40 @@ def test_a_full_disk_loses_no_finished_task(scholar, no_report):
     done = subprocess.run(command, capture_output=True, text=True, preexec_fn=little_room)
     assert done.returncode == 2
     assert done.stderr.splitlines()[-1].startswith("error: cannot write")
-    assert Scholar.load("run").classes[:2] == [0, 1]
+    assert Scholar.load("run", 1).classes[:2] == [0, 1]
     assert "Resuming" in scholar("train", *QUICK, "--out=run")
+
+
+def test_an_unfinished_run_is_used_only_after_a_task_that_is_named(scholar, refused, no_report):
+    scholar("train", *INSTANT, "--out=run")
+    for path in (Path("run/results.json"), *Path("run/checkpoints").glob("task-00[345].json")):
+        path.unlink()
+    x, y = digits(8, 9, each=5)
+    np.savez("new.npz", x=x, x_train=x, y_train=y)
+    uses = [
+        "predict run new.npz",
+        "sample run",
+        "evaluate run --data digits",
+        "train --from run --data new.npz --out next",
+        "distill run --out small --distill.steps=1",
+    ]
+    for command in (*uses, "export run", "quality run", "report run"):
+        assert "2 of 5 tasks" in refused(*command.split())
+    assert "2 of 5 tasks" in scholar("info", "run")
+    for command in uses:
+        scholar(*command.split(), "--after-task=2")
+    assert results("next")["classes"] == [0, 1, 2, 3, 8, 9]
+    assert "--after-task 2" in refused("predict", "run", "new.npz", "--after-task=2", "--task=2")
+
+
+def test_a_rerun_names_a_damaged_file(scholar, refused, no_report):
+    flags = "train", *INSTANT, "--tasks=2", "--out=run"
+    scholar(*flags)
+    for path in (*Path("run").glob("checkpoints/*"), Path("run/history.json"), Path("run/results.json")):
+        content = path.read_bytes()
+        path.write_text("{}")
+        assert str(path) in refused(*flags)
+        path.write_bytes(content)
 
 
 def test_two_processes_cannot_share_a_run(scholar):

@@ -45,7 +45,7 @@ def test_new_classes_and_more_of_a_known_one_are_predicted_by_name(scholar, refu
         "train", "--data", write_folders("m1", {"cat": 0, "dog": 1}), *SMALL, "--out", "v1"
     )
     scholar("train", "--from", "v1", "--data", write_folders("m2", {"=ant": 4}, each=5), "--out", "v2")
-    scholar("train", "--from", "v2", "--data", write_folders("m3", {"Dog": 1}, each=8), "--out", "v3")
+    scholar("train", "--from", "v2", "--data", write_folders("m3", {"Dog": 1}, 8, "test"), "--out", "v3")
     assert results("v3")["classes"] == ["cat", "dog", "=ant"]
 
     scholar("predict", "v3", write_folders("new", {"cat": 0, "dog": 1, "=ant": 4}, 10, "test"), "--csv", "labels.csv")
@@ -78,19 +78,27 @@ def test_features_of_folders_are_not_kept_and_from_needs_no_download(scholar, no
     )
     scholar("train", "--from", "v1", "--data", write_folders("m2", {"c": 2}), "--out", "v2")
     assert hub == ["test_resnet"]
+    assert next(Path("v1").glob("checkpoints/encoder-*")).samefile(next(Path("v2").glob("checkpoints/encoder-*")))
     assert set(cache_root().glob("features-*")) == cached
     predictions = np.reshape(Scholar.load("v2").predict(digits(0, 1, 2, part="test")[0]), (3, 30))
     assert (predictions == [["a"], ["b"], ["c"]]).mean(1).min() > 0.5  # even on a random encoder's features
 
 
-def test_features_of_arrays_are_cached_by_content(scholar, no_report, hub):
+def test_features_of_arrays_are_cached_on_request_by_content_and_in_private(scholar, no_report, hub):
     x, y = digits(5, 6, 7, 8)
-    counts = []
-    for name, images, flags in (("a", x, ()), ("b", x, ("--order-seed=1",)), ("c", 255 - x, ())):
+    counts = [len(list(cache_root().glob("features-*")))]
+    for name, images, flag in (
+        ("a", x, "--seed=0"),
+        ("b", x, "--cache"),
+        ("c", x, "--cache"),
+        ("d", 255 - x, "--cache"),
+    ):
         np.savez(f"{name}.npz", x_train=images, y_train=y)
-        scholar("train", "--data", f"{name}.npz", *ENCODED, "--tasks", 2, *flags, "--out", name)
+        flags = "--solver.steps=1", "--tasks=2", f"--order-seed={len(counts)}", flag
+        scholar("train", "--data", f"{name}.npz", *ENCODED, *flags, "--out", name)
         counts.append(len(list(cache_root().glob("features-*"))))
-    assert counts[0] == counts[1] < counts[2]
+    assert np.diff(counts).tolist() == [0, 1, 0, 1]
+    assert {path.stat().st_mode & 0o077 for path in cache_root().glob("features-*")} == {0}
     assert len(list(Path("a").glob("checkpoints/encoder-*"))) == 1
     assert str(cache_root()) in scholar("info")
 

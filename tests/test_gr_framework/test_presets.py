@@ -47,4 +47,4 @@ def test_a_cifar_preset_trains_on_a_local_copy(name, scholar, no_report, hub):
 def test_seed_1993_gives_the_usual_class_order(tmp_path):
     np.savez(tmp_path / "copy.npz", x_train=np.zeros((100, 2)), y_train=range(100))
     stream = set_up({"preset": "cifar100-icarl", "data": str(tmp_path / "copy.npz")}).stream
-    assert stream.groups[0] == [68, 56, 78, 8, 23, 84, 90, 65, 74, 76]
+    assert stream.tasks[0].classes == [68, 56, 78, 8, 23, 84, 90, 65, 74, 76]

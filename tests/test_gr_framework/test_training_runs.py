@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import QUICK, SCRIPT, digits, results, same_scholar, taught
+from support import INSTANT, QUICK, SCRIPT, digits, results, same_scholar, taught
 
 from gr_framework import Scholar, train
-from gr_framework.config.resolution import resolve
-from gr_framework.config.settings import preset_layers, preset_names
 from gr_framework.evaluation.accuracy import summarise
 
 
@@ -161,6 +159,9 @@ def test_config_yaml_reruns_the_run_and_a_finished_run_is_kept(scholar, refused,
         ("--joint --generator vae", "--joint"),
         ("--generator nowhere:Nothing", "No module named 'nowhere'"),
         ("--generator pathlib:Path", "not a subclass"),
+        ("--after-task 2", "add --from"),
+        ("--stream rotated --encoder patches", "needs images and --encoder none"),
+        ("--solver nearest-mean --solver.steps=3", "unknown option"),
         ("--from nowhere --data digits", "no checkpoint"),
     ],
 )
@@ -181,10 +182,22 @@ def test_a_failed_download_says_where_to_put_the_files(refused, monkeypatch, dat
 def test_a_diverging_run_keeps_its_last_good_checkpoint(scholar):
     flags = "--solver.optimiser=sgd", "--solver.first_lr=0.01", "--solver.lr=1e30"
     assert "in task 2, solver step" in scholar("train", *QUICK, *flags, "--out", "run", code=2)
-    assert Scholar.load("run").classes == [0, 1]
+    assert Scholar.load("run", 1).classes == [0, 1]
 
 
-@pytest.mark.parametrize("preset", preset_names())
-def test_every_preset_validates_and_builds(preset):
-    config = resolve(preset_layers(preset), strict=False)
-    assert config.make_scholar().solver.config == config.sections[config.run.solver]
+def test_an_edited_plug_in_is_another_run(scholar, refused, no_report):
+    plug_in = Path("edited_addon.py")
+    plug_in.write_text("from gr_framework import Addon\n\nclass Mine(Addon):\n    pass\n")
+    flags = "train", *INSTANT, "--tasks=1", "--addons=edited_addon:Mine"
+    scholar(*flags)
+    assert "finished already" in scholar(*flags)
+    plug_in.write_text(plug_in.read_text().replace("pass", "strength = 2"))
+    assert "other code of edited_addon:Mine" in refused(*flags, "--out", *Path("runs").iterdir())
+    assert "finished already" not in scholar(*flags)
+
+
+def test_a_solver_of_images_gets_colour_images(scholar, no_report):
+    x = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8)
+    np.savez("colour.npz", x_train=x, y_train=np.arange(12) % 2)
+    scholar("train", "--data=colour.npz", "--solver=cnn", "--solver.steps=1", "--out=run")
+    assert Scholar.load("run").encoded_spec.shape == (3, 8, 8)

@@ -1,0 +1,118 @@
+"""What a run's configuration holds."""
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from gr_framework import registry
+from gr_framework.components.component import Component
+from gr_framework.config.settings import Settings
+from gr_framework.data.sources import BUILT_IN
+from gr_framework.data.stream import StreamOptions
+from gr_framework.errors import ScholarError
+from gr_framework.options import Listed, Options, Replay
+from gr_framework.scholar.scholar import Scholar
+
+
+class DataOptions(StreamOptions):
+    """What is learned. These settings are read first, because the data may choose the rest."""
+
+    data: str | tuple[str, ...] = "digits"
+    classes: Literal["top", "leaf"] | None = None
+    validation: bool = False
+    parent: str | None = None  # --from
+    after_task: PositiveInt | None = None  # of the parent
+
+    @classmethod
+    def from_settings(cls, settings: Settings, ignore_others: bool = False) -> Self:
+        """The settings that are in no section."""
+        top = {"parent" if key == "from" else key: value for key, value in settings.items() if "." not in key}
+        if nested := top.keys() & {"replay", "wandb"}:
+            raise ScholarError(f"'{min(nested)}' is a section; set its options as {min(nested)}.OPTION")
+        return cls.parse({key: top[key] for key in top if key in cls.model_fields or not ignore_others})
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.data,) if isinstance(self.data, str) else self.data
+
+    @property
+    def public_data(self) -> bool:
+        return all(source in BUILT_IN for source in self.sources)
+
+    def may_expose(self, request: bool | None) -> bool:
+        """The user's own images are shown or sent only on request, and a parent may hold some."""
+        return self.public_data and self.parent is None if request is None else request
+
+
+class RunOptions(DataOptions):
+    preset: str | None = None
+    generator: str | None = None
+    solver: str
+    addons: Listed[str] = ()
+    encoder: str = "none"
+    seed: NonNegativeInt = 0
+    device: str = "auto"
+    cache: bool | None = None
+    show_samples: bool | None = None
+    show_real: bool | None = None
+    snapshot_seconds: PositiveFloat = 60.0
+
+    @property
+    def components(self) -> list[tuple[registry.Kind, str]]:
+        single: list[tuple[registry.Kind, str]] = [("encoder", self.encoder), ("solver", self.solver)]
+        if self.generator:
+            single.insert(1, ("generator", self.generator))
+        return single + [("addon", name) for name in self.addons]
+
+
+class Wandb(Options):
+    mode: Literal["auto", "online", "offline", "disabled"] = "auto"
+    project: str | None = None
+    entity: str | None = None
+    group: str | None = None
+    name: str | None = None
+    images: bool | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    run: RunOptions
+    replay: Replay
+    wandb: Wandb
+    sections: dict[str, Options]  # of the components in use
+    objects: dict[str, Component] = field(default_factory=dict)  # the components that were given as such, by name
+
+    def to_dict(self) -> dict[str, Any]:
+        sections = {"replay": self.replay, **self.sections, "wandb": self.wandb}
+        run = {"from" if key == "parent" else key: value for key, value in self.run.model_dump(mode="json").items()}
+        return run | {name: options.model_dump(mode="json") for name, options in sections.items() if dict(options)}
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(self.to_dict(), sort_keys=False, allow_unicode=True)
+
+    def make_scholar(self) -> Scholar:
+        run = self.run
+        made = [(kind, self._make(kind, name)) for kind, name in run.components]
+        single, addons = dict(made), [component for kind, component in made if kind == "addon"]
+        settings: dict[str, Any] = {"scenario": run.scenario, "seed": run.seed, "device": run.device}
+        return Scholar(
+            single.get("generator"), single["solver"], addons, encoder=single["encoder"], replay=self.replay, **settings
+        )
+
+    def class_of(self, kind: registry.Kind, name: str) -> Any:
+        return type(self.objects[name]) if name in self.objects else registry.find(kind, name)
+
+    def code_key(self, kind: registry.Kind, name: str) -> str:
+        """A hash of a plug-in's source. A class that was defined inside a function has no name to be found by."""
+        return "" if "<locals>" in name else registry.source_key(kind, name)
+
+    def _make(self, kind: registry.Kind, name: str) -> Any:
+        options = self.sections[registry.section_of(name)]
+        if name not in self.objects:
+            return registry.find(kind, name)(**dict(options))
+        component: Any = copy.copy(self.objects[name])
+        component.config = options
+        return component

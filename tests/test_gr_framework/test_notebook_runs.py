@@ -1,0 +1,40 @@
+"""Runs and their results from Python."""
+
+import pytest
+import torch
+from support import digits, results, same_scholar
+
+from generators.mixture import Mixture
+from gr_framework import Evaluator, Scholar, ScholarError, train
+from gr_framework.config import scholar_from_preset
+from solvers.addons.l2 import L2
+
+SETTINGS = {"solver": "mlp", "mlp": {"steps": 5, "hidden": 8}}
+
+
+def test_objects_stand_for_names_and_files(scholar, no_report):
+    x, y = digits(0, 1, 2, 3)
+    named = {"generator": "mixture", "mixture": {"rank": 2}, "addons": "l2"}
+    train("named", data=[(x[:60], y[:60]), (x[60:], y[60:])], **named, **SETTINGS)
+    tasks = [torch.utils.data.TensorDataset(torch.tensor(x[rows]), torch.tensor(y[rows])) for rows in (y < 2, y >= 2)]
+    train("objects", data=tasks, generator=Mixture(rank=2), addons=[L2()], **SETTINGS)
+    assert same_scholar(Scholar.load("named"), Scholar.load("objects"))
+    with pytest.raises(ScholarError, match="L2 is no generator"):
+        train(data=(x, y), generator=L2())
+
+
+def test_a_loop_of_learn_calls_gets_the_results_of_a_run(scholar, no_report):
+    run = train("run", preset="digits", generator="mixture", tasks=[2, 2], **SETTINGS)
+    learner = scholar_from_preset("digits", generator="mixture", **SETTINGS)
+    evaluator = Evaluator(learner, data="digits", scored_on="held-out")
+    for labels in ((0, 1), (2, 3)):
+        learner.learn(*digits(*labels, each=None))
+        evaluator.add_task(*digits(*labels, each=None, part="test"))
+    assert evaluator.report("loop").stat().st_size
+    shared = results("loop").keys() - {"seconds", "warnings"}
+    assert {key: run[key] for key in shared} == {key: evaluator.results[key] for key in shared}
+    assert {"accuracy_matrix", "forgetting", "task_classes"} <= shared
+    with pytest.raises(ScholarError, match="call `learn` first"):
+        evaluator.add_task(*digits(0))
+    with pytest.raises(ScholarError, match="holds a run"):
+        evaluator.report("run")
