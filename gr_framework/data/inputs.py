@@ -81,7 +81,9 @@ def describe(x: Any, image_shape: tuple[int, ...] | None = None) -> DataSpec:
         extents = extents[~scale.wild_rows(extents, scale.IMAGE_GAP if images else scale.VECTOR_GAP)]
     low, high = scale.range_of(extents)
     shown = scale.picture_scale(low, high, dtype)
-    if values is None or (images and image_shape and low >= 0):
+    if values is not None and images and image_shape and low < 0:
+        raise ScholarError(f"the encoder needs pixels, not values from {low:.3g} to {high:.3g}; leave out normalising")
+    if values is None or (images and image_shape):
         return DataSpec(image_shape or x.pixel_shape(), pixels=True, scale=shown)
     if math.prod(values.shape[1:]) > MAX_VALUES:
         raise ScholarError(

@@ -106,6 +106,8 @@ def test_arrays_in_either_order_as_bytes_or_floats(order, scale):
 
 def test_standardised_images_are_not_taken_for_pixels():
     assert not describe((COLOUR - 128.0) / 64).pixels
+    with pytest.raises(ScholarError, match="leave out normalising"):
+        describe((COLOUR - 128.0) / 64, image_shape=(3, 224, 224))
     with pytest.raises(ScholarError, match="expected pixels"):
         conform((COLOUR - 128.0) / 64, describe(COLOUR))
 

@@ -85,7 +85,7 @@ def test_arrays_a_data_set_and_an_npz_give_the_same_weights(tmp_path):
     np.savez(tmp_path / "d.npz", x_train=X, y_train=Y)
     scholars = [tiny_scholar("mixture") for _ in range(3)]
     for scholar, source in zip(scholars, [(FLOATS, Y), TENSORS, tmp_path / "d.npz"], strict=True):
-        scholar.learn(*labelled(source))
+        scholar.learn(source)
     assert same_scholar(*scholars[:2]) and same_scholar(*scholars[1:])
 
 
