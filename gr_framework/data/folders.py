@@ -154,7 +154,7 @@ def _refuse_annotated(root: Tree, folders: Sequence[Tree]) -> None:
     annotated = bool(pictures and masks) or any(re.fullmatch(PICTURES, name) for name in names if len(names) <= 2)
     if len(folders) == 1 and not annotated:
         notes = {file.stem for folder in root.walk() for file in folder.others}
-        annotated = all(Path(str(image)).stem in notes for image in folders[0].images or [""])
+        annotated = all(Path(str(image)).stem in notes for image in folders[0].all_images())
     if annotated:
         raise ScholarError(
             f"{folders[0].path.parent}: {some(sorted(names), 3)} looks like data for detection or segmentation, "

@@ -89,7 +89,7 @@ def describe(x: Any, image_shape: tuple[int, ...] | None = None) -> DataSpec:
         raise ScholarError(
             f"rows of {values[0].size} values exceed the limit of {MAX_VALUES}; use --encoder timm for images"
         )
-    if images and shown == (scale.SIXTEEN_BITS if dtype == np.uint16 else scale.BYTES):
+    if images and (shown[0] == 0 and high >= 8192 if dtype == np.uint16 else shown == scale.BYTES):
         return DataSpec(values.shape[1:], pixels=True, scale=shown)
     spread = values.max(0).astype(np.float64) - values.min(0)
     offset = (np.abs(values[0]) > 1e4 * spread) & (spread > 0)
@@ -153,6 +153,6 @@ def _conform_files(x: ImageFiles, spec: DataSpec) -> Inputs:
     if not spec.pixels:
         rows = [read_values(file).transpose(2, 0, 1) for file in x.paths]
         return conform(as_array([row[: spec.shape[0]] for row in rows]), spec)
-    if spec.scale:
-        checked_window(*x.extents(), spec.scale)
+    if spec.scale and checked_window(*x.extents(), spec.scale) == scale.SIXTEEN_BITS:
+        return x.at(spec.shape, scale.SIXTEEN_BITS)  # for the dark files among them too
     return x.at(spec.shape, spec.scale)

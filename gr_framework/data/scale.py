@@ -55,7 +55,7 @@ def picture_scale(low: float, high: float, dtype: np.dtype) -> Range:
     if low >= 0 and (high == 0 or 32 <= high <= 255 or (dtype.kind in "bf" and 1 / 8 <= high <= 1)):
         return BYTES
     if dtype.kind in "iu" and 0 <= low <= high / 2:
-        return SIXTEEN_BITS if 8192 <= high <= 65535 else (0, 2 ** int(high).bit_length() - 1)
+        return 0, 2 ** int(high).bit_length() - 1
     black, white = rounded(low, high)
     return (black, white) if black < white else (black - 1, white + 1)
 
@@ -81,7 +81,7 @@ def check_pictures(extents: np.ndarray, shown: Range, scale: Range) -> None:
     peak, many = levels.max(), len(levels) >= MANY
     normalised = shown == BYTES and (darkest < -0.001 and peak < 1 / 8)
     black_out = 0 < peak < 1.5 / 255 or (many and shown != BYTES and white > 1 and peak < 1 / 32)
-    if peak < 0 or darkest < -slack or brightest > 1 + slack or normalised or black_out:
+    if peak < 0 or darkest < -slack or brightest > 1 + slack or normalised or black_out or _shallower(extents, white):
         raise mismatch(range_of(extents), scale, "expected pixels like those learned: ")
     if many and 0 < peak < 1 / 14:
         warn(f"these images only reach {extents.max():g} on a scale of {black:g} to {white:g}; check their bit depth")
@@ -98,11 +98,17 @@ def check_values(extents: np.ndarray, scale: Range, sizes: Range, images: bool) 
     grown = min(np.quantile(magnitudes, 0.05), spread * largest) > (2 if images and many else factor) * largest
     shrunk = spread > 0 and max(max(-low, high) / sizes[0], spread) < 1 / factor
     not_normalised = images and many and scale[0] < -scale[1] / 8 and 0 <= low < high <= 1
-    if grown or shrunk or not_normalised:
+    if grown or shrunk or not_normalised or (images and _shallower(extents, scale[1])):
         raise mismatch((low, high), scale)
     beyond = np.maximum(scale[0] - extents[:, 0], extents[:, 1] - scale[1])
     if len(rows := np.flatnonzero(beyond > min(500 * variety * largest, 1e7 * (scale[1] - scale[0] or largest)))):
         raise wild_row(rows[0], extents, scale)
+
+
+def _shallower(extents: np.ndarray, white: float) -> bool:
+    """Whether many images stop at the top of a lesser bit depth, as images that are only dark do not."""
+    top = extents.max()
+    return bool(len(extents) >= MANY and 255 <= top < white / 2 and math.log2(top + 1).is_integer())
 
 
 def mismatch(found: Range, scale: Range, lead: str = "") -> ScholarError:

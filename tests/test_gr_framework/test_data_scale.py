@@ -24,6 +24,7 @@ DEPTHS = {
     "bytes in 16 bits": np.uint16,
     "10 bits": lambda x: np.uint16(x / 255 * 1023),
     "12 bits": lambda x: np.uint16(x / 255 * 4095),
+    "14 bits": lambda x: np.uint16(x / 255 * 16383),
     "16 bits": lambda x: np.uint16(x) * 257,
     "fractions": lambda x: np.float32(x / 255),
     "floats": lambda x: np.float32(x / 255 * 4000 + 500),
@@ -105,6 +106,8 @@ def test_a_wild_image_does_not_set_the_scale_and_is_named(files):
         (IMAGES, np.float32(IMAGES / 255**2)),
         (DEPTHS["10 bits"](IMAGES), DEPTHS["12 bits"](IMAGES)),
         (DEPTHS["16 bits"](IMAGES), DEPTHS["10 bits"](IMAGES)),
+        (DEPTHS["12 bits"](IMAGES), DEPTHS["10 bits"](IMAGES)),
+        (IMAGES, DEPTHS["14 bits"](IMAGES)),
         (DEPTHS["floats"](IMAGES), IMAGES),
     ],
 )
