@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from gr_framework.components.generator import Generator
     from gr_framework.components.keeper import ExemplarKeeper, Selection
     from gr_framework.components.lesson import Lesson
+    from gr_framework.components.module_solver import ModuleSolver
+    from gr_framework.components.network import Network
     from gr_framework.components.neural import NeuralGenerator
     from gr_framework.components.penalty import Penalty, Spring
     from gr_framework.components.replay import Batch
@@ -45,6 +47,8 @@ _NAMES = {
     "components.generator": ["Generator"],
     "components.keeper": ["ExemplarKeeper", "Selection"],
     "components.lesson": ["Lesson"],
+    "components.module_solver": ["ModuleSolver"],
+    "components.network": ["Network"],
     "components.neural": ["NeuralGenerator"],
     "components.penalty": ["Penalty", "Spring"],
     "components.replay": ["Batch"],

@@ -19,6 +19,9 @@ class Solver(Backbone, ABC):
 
     needs_likelihood: ClassVar[bool] = False  # whether it classifies by the generator's `log_likelihood`
 
+    def initialise(self) -> None:
+        """Fetch starting weights. Called once before the first task, and not when a checkpoint is loaded."""
+
     def check(self, classifier: Classifier, syllabus: Syllabus) -> None:
         """Raise `ScholarError` if this solver cannot learn all of `syllabus`."""
 

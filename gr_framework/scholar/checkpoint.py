@@ -181,7 +181,7 @@ def restore(scholar: Saveable, manifest: Manifest, states: Sequence[State], fold
     for part, component, state in zip(manifest.parts, scholar.parts.values(), states, strict=True):
         try:
             _load_state(component, state, scholar.syllabus.device)
-        except (AttributeError, RuntimeError) as error:
+        except (AttributeError, KeyError, RuntimeError) as error:
             path = folder / "checkpoints" / part.file
             raise ScholarError(f"{path} does not fit the {part.kind} '{part.name}': {error}") from error
     scholar.lineage.add(manifest.key)

@@ -52,6 +52,7 @@ def student_of(teacher: Scholar, solver: Solver) -> Scholar:
     student.generator = student.classifier.generator = copy.deepcopy(teacher.generator)
     with seeded(teacher.seed, "student head"):
         student.solver.grow(len(teacher.classes))
+        student.solver.initialise()
     return student
 
 
@@ -59,6 +60,10 @@ def narrowed(teacher: Scholar, solver: Solver, shrink: float) -> Solver:
     """The widest version of `solver` with at most 1/shrink of the teacher's parameters."""
     if isinstance(teacher.solver, ClosedFormSolver):
         raise ScholarError("a closed form has no network to shrink; choose one, as in --solver mlp --mlp.hidden=64")
+    if not solver.widths:
+        if solver.config == teacher.solver.config:
+            raise ScholarError("this solver has no widths to shrink; choose a smaller one, as in --solver mlp")
+        return solver
     options = dict(solver.config)
     for percent in range(100, 0, -1):
         widths = {name: (torch.tensor(options[name]) * percent // 100).clamp(min=1).tolist() for name in solver.widths}
@@ -91,6 +96,6 @@ def compress(teacher: Scholar, solver: Solver, settings: Compression, monitor: M
             terms["hard"] = settings.hard_weight * nn.functional.cross_entropy(logits, labels)
         return terms
 
-    objectives = [Objective(student.solver, feed, loss)]
+    objectives = [Objective(student.solver, feed, loss, groups=student.solver.parameter_groups())]
     optimise("distillation", syllabus.tasks - 1, teacher.seed, settings, objectives, monitor or Monitor())
     return student

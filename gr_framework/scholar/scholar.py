@@ -6,7 +6,7 @@ from typing import Any, Self, get_args
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gr_framework import registry
 from gr_framework.components.addon import Addon
@@ -16,6 +16,7 @@ from gr_framework.components.component import Component
 from gr_framework.components.encoder import Encoder
 from gr_framework.components.generator import Generator
 from gr_framework.components.lesson import Lesson
+from gr_framework.components.network import as_solver, with_module
 from gr_framework.components.neural import NeuralGenerator
 from gr_framework.components.solver import ClosedFormSolver, Solver
 from gr_framework.console import some
@@ -42,7 +43,7 @@ class Scholar:
     def __init__(
         self,
         generator: Generator | str | None,
-        solver: Solver | str,
+        solver: Solver | nn.Module | str,
         addons: Sequence[Addon | str] = (),
         *,
         replay: Replay | None = None,
@@ -54,7 +55,7 @@ class Scholar:
         if scenario not in get_args(Scenario):
             raise unknown("scenario", scenario, get_args(Scenario))
         self.generator: Generator | None = None if generator is None else own_copy("generator", generator)
-        self.solver: Solver = own_copy("solver", solver)
+        self.solver: Solver = own_copy("solver", as_solver(solver))
         listed = [addons] if isinstance(addons, str | Addon) else addons
         self.addons: list[Addon] = [own_copy("addon", addon) for addon in listed]
         self.encoder: Encoder = own_copy("encoder", encoder or "none")
@@ -142,16 +143,25 @@ class Scholar:
 
     @classmethod
     def load(
-        cls, folder: str | Path, task: int | None = None, *, device: str = "auto", trust_code: bool = False
+        cls,
+        folder: str | Path,
+        task: int | None = None,
+        *,
+        solver: nn.Module | None = None,
+        device: str = "auto",
+        trust_code: bool = False,
     ) -> Self:
-        """The scholar after its last task, or after `task`. `trust_code` lets it import plug-ins."""
+        """The scholar after its last task, or after `task`. `trust_code` lets it import plug-ins.
+
+        If its solver was your own module, `solver` is a fresh one, which is copied and given the saved weights.
+        """
         manifest = checkpoint.read_manifest(Path(folder), task)
         checkpoint.require_trust(manifest, trust_code)
         if task is None:
             checkpoint.require_finished(manifest, Path(folder))
         parts, states = checkpoint.read_parts(manifest, Path(folder))
         settings = {"replay": manifest.replay, "scenario": manifest.scenario, "seed": manifest.seed, "device": device}
-        scholar = cls.assemble(parts, **settings)
+        scholar = cls.assemble(parts if solver is None else with_module(parts, solver), **settings)
         scholar.build(manifest.spec)
         scholar.classifier.syllabus = Syllabus(manifest.scenario, manifest.conditions, manifest.tasks, scholar.device)
         checkpoint.restore(scholar, manifest, states, Path(folder))
@@ -231,6 +241,8 @@ class Scholar:
         if self.spec is None:
             spec = describe(x, self.encoder.image_shape(typical_shape(x)) if self.encoder.resizes else None)
             self.build(spec)
+            with seeded(self.seed, "initialise solver"):
+                self.solver.initialise()
             inputs = conform(x, spec, any_size=self.encoder.resizes)
             with seeded(self.seed, "encoder"):
                 self.encoder.learn(inputs, index_labels(y, len(x))[1], self.seed, monitor or Monitor())

@@ -42,7 +42,9 @@ class TOPIC(Addon):
 
     def build(self, classifier: Classifier) -> None:
         if not shared_parameters(classifier.solver):
-            raise ScholarError("topic anchors learned features, and this solver is linear; set --mlp.hidden=256")
+            raise ScholarError(
+                "topic anchors learned features, and this solver is linear or frozen; set --mlp.hidden=256"
+            )
         self.store = ExemplarStore()
         self.gas = NeuralGas(self.config.rate, self.config.reach, self.config.lifetime)
         self.register_buffer("variances", torch.empty(0))

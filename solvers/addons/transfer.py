@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 
 from torch import Tensor, nn
 
@@ -44,8 +45,13 @@ class FinetuneFC(Transfer):
     """Trains only the fully connected layers."""
 
     def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
-        layers = (m for m in lesson.classifier.solver.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d))
-        return [(parameter, 1) for layer in layers for parameter in layer.parameters()]
+        solver = lesson.classifier.solver
+        free: set[Tensor] = set()
+        for previous, layer in pairwise(solver.modules()):
+            normalises_linear = isinstance(layer, nn.BatchNorm1d) and isinstance(previous, nn.Linear)
+            if isinstance(layer, nn.Linear) or normalises_linear:
+                free.update(layer.parameters())
+        return [(parameter, 1) for parameter in shared_parameters(solver) if parameter not in free]
 
 
 class SlowShared(Transfer):

@@ -18,7 +18,9 @@ def held_back(holds: Iterable[tuple[Tensor, Tensor | float]]) -> Iterator[None]:
 
 
 def shared_parameters(solver: Solver) -> list[Tensor]:
-    return [parameter for name, parameter in solver.named_parameters() if not name.startswith("head.")]
+    """Those that learn, below the head."""
+    head = set(solver.head.parameters())
+    return [parameter for parameter in solver.parameters() if parameter.requires_grad and parameter not in head]
 
 
 def old_head(lesson: Lesson) -> list[Tensor]:
