@@ -34,6 +34,7 @@ TINY = {
 }
 GENERATORS = list(registry.installed("generator"))
 ADDONS = list(registry.installed("addon"))
+SOLVERS = list(registry.installed("solver"))
 
 
 def make(kind, name, **options):

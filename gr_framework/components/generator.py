@@ -15,7 +15,9 @@ TONE_SAMPLES = 128
 class Generator(Sampler, ABC):
     """A model of every task's inputs so far: write `fit` and `sample`."""
 
-    merges = False
+    @property
+    def merges(self) -> bool:
+        return False
 
     def build(self, spec: DataSpec) -> None:
         """Create the networks, or raise `ScholarError` for data that they cannot take."""

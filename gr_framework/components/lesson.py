@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gr_framework.components.classifier import Classifier, Output
-from gr_framework.data.syllabus import Syllabus
+from gr_framework.data.syllabus import Renumbering, Syllabus
 from gr_framework.options import Replay, Training
 from gr_framework.training.loop import Objective, optimise
 from gr_framework.training.monitor import Monitor
@@ -24,6 +24,7 @@ class Lesson:
     seed: int
     monitor: Monitor
     encode: Callable[[Any], Tensor]  # other inputs, in the form that `rows.x` has
+    merging: Renumbering | None = None  # how conditions will be merged after the task, if any will
     steps: int = 0  # of the solver, once every add-on has given its plan
 
     @property

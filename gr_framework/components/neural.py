@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from dataclasses import replace
 from typing import ClassVar, Literal, Self
 
 import torch
@@ -16,6 +17,8 @@ from gr_framework.training.feeds import epoch_feed, epoch_steps, generated_feed,
 from gr_framework.training.layers import GrowingEmbedding
 from gr_framework.training.loop import Objective, Terms
 from gr_framework.training.rows import Rows
+
+MOST_REDRAWN = 512  # samples that stand for a condition when another replaces it
 
 WeightedRows = tuple[Rows, Tensor]
 
@@ -63,16 +66,32 @@ class NeuralGenerator(Generator):
         with seeded(noise):
             return torch.nn.functional.mse_loss(self.sample(conditions), target)
 
+    def learn(self, lesson: Lesson) -> None:
+        """A condition that will replace earlier ones learns from their samples too."""
+        parts = [lesson.rows]
+        for old, successor in _successions(lesson) if self.conditional else ():
+            count = min(lesson.syllabus.conditions[old].rows, MOST_REDRAWN)
+            conditions = torch.full((count,), old, device=lesson.device)
+            parts.append(Rows(self.draw(conditions), torch.full_like(conditions, successor)))
+        super().learn(replace(lesson, rows=Rows.join(parts)))
+
     def fit(self, lesson: Lesson) -> None:
         for embedding in self._embeddings:
             embedding.grow(len(lesson.syllabus.conditions))
+            for old, successor in reversed(_successions(lesson)):  # it starts as the oldest, which is the largest
+                embedding.weight.detach()[successor] = embedding.weight.detach()[old]
         epochs = self.config.epochs
         settings = self.config.lasting(epochs * self._epoch_steps(lesson)) if epochs else self.config
         lesson.train("generator", settings, *self.objectives(lesson))
 
+    @property
+    def merges(self) -> bool:
+        return bool(self._embeddings) or not self.conditional
+
     def renumber(self, change: Renumbering) -> None:
-        if not self.conditional:
-            raise ScholarError("an unconditional generator cannot drop a class")
+        """Of merged conditions the latest stays, since it has learned from samples of the others."""
+        if change.conditions.min() < 0 and not (self.conditional and self._embeddings):
+            raise ScholarError("a generator can drop a class only if each condition has a GrowingEmbedding")
         for embedding in self._embeddings:
             embedding.keep(change.kept)
 
@@ -127,6 +146,12 @@ class NeuralGenerator(Generator):
     @property
     def _old_rows(self) -> int:
         return local_rows(self.config.old_batch_size or self.config.batch_size)
+
+
+def _successions(lesson: Lesson) -> list[tuple[int, int]]:
+    """Each condition that a new one will replace after this task, with that one."""
+    successors = lesson.merging.kept[lesson.merging.conditions].tolist() if lesson.merging else []
+    return [(old, successor) for old, successor in enumerate(successors) if old != successor]
 
 
 def _old_weight(lesson: Lesson) -> float:

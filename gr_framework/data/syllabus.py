@@ -13,6 +13,7 @@ from gr_framework.data.labels import Label
 from gr_framework.options import Ratio, Scenario
 
 SMALL_DOMAIN = 100  # in domain-IL, a class's new rows are a domain of their own only from this many
+NEVER_MERGED = 3  # a class's first conditions, when merging sparingly
 
 
 class Condition(NamedTuple):
@@ -59,16 +60,17 @@ class Syllabus:
         names = set(map(str, labels))
         return self._regrouped([[n] for n, each in enumerate(self.conditions) if str(each.label) not in names])
 
-    def merged(self) -> tuple[Self, Renumbering]:
-        """With the conditions of each class that came back made one, unless they are domains of their own."""
-        groups: list[list[int]] = []
-        latest: dict[int, list[int]] = {}
-        for number, (output, condition) in enumerate(zip(self._outputs, self.conditions, strict=True)):
-            if output not in latest or (self.scenario == "domain" and condition.rows >= SMALL_DOMAIN):
-                groups.append([])
-                latest[output] = groups[-1]
-            latest[output].append(number)
-        return self._regrouped(groups)
+    def merged(self, sparingly: bool = False) -> tuple[Self, Renumbering]:
+        """With the latest task's conditions merged into earlier ones of their classes.
+
+        `sparingly` is for generators that lose a little in each merge: only conditions of like size are merged,
+        so a row goes through few merges, and a class still has few conditions.
+        """
+        groups = {number: [number] for number in range(len(self.conditions))}
+        for new in range(self.old_conditions, len(self.conditions)):
+            if earlier := self._mergeable(new, sparingly):
+                groups[earlier[0]] += [groups.pop(number)[0] for number in (*earlier[1:], new)]
+        return self._regrouped(list(groups.values()))
 
     def condition_of(self, label: Label, task: int) -> int | None:
         """The condition that holds this class's rows of the task with this index, if the class is known by then."""
@@ -139,6 +141,21 @@ class Syllabus:
             return list(range(len(self.conditions)))
         index = {name: output for output, name in enumerate(self._by_name)}
         return [index[str(condition.label)] for condition in self.conditions]
+
+    def _mergeable(self, new: int, sparingly: bool) -> list[int]:
+        _, label, rows = self.conditions[new]
+        earlier = self._by_name[str(label)][:-1]
+        if self.scenario == "task" or (self.scenario == "domain" and rows >= SMALL_DOMAIN):
+            return []
+        if not sparingly:
+            return earlier if self.scenario == "class" else earlier[-1:]
+        alike: list[int] = []
+        for number in reversed(earlier[NEVER_MERGED:]):
+            if self.conditions[number].rows > 2 * rows:
+                break
+            alike.insert(0, number)
+            rows += self.conditions[number].rows
+        return alike
 
     def _regrouped(self, groups: Sequence[Sequence[int]]) -> tuple[Self, Renumbering]:
         """Each group of conditions becomes one, with the task and the label of its first."""

@@ -41,12 +41,12 @@ def within_memory(what: str) -> Iterator[None]:
 
 
 @contextmanager
-def memory_errors(what: str) -> Iterator[None]:
+def memory_errors(what: str, fix: str = "make it smaller") -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-            raise ScholarError(f"{what} ran out of memory; lower the networks' sizes or the batch size") from error
+            raise ScholarError(f"{what} ran out of memory; {fix}") from error
         raise
 
 

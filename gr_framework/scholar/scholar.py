@@ -79,15 +79,13 @@ class Scholar:
         x, y = labelled(x, y)
         labels, classes = index_labels(y, len(x))
         monitor = monitor or Progress(f"task {self.syllabus.tasks + 1} ")
-        with self._undone_on_failure(), memory_errors("learning"):
+        with self._undone_on_failure(), memory_errors("learning", "lower the batch size or the networks' sizes"):
             syllabus = self.syllabus.with_task(labels, classes.bincount().tolist())
             self.prepare(x, y, monitor=Progress("encoder's "))
             self.check(syllabus)
             rows = Rows(self._encoded(x), classes.to(self.device) + syllabus.old_conditions)
             rows = rows[torch.cat(rows.groups())]  # how classes were interleaved must not matter
-            teacher = self.classifier.frozen() if self.syllabus.tasks else None
-            self.classifier.syllabus = syllabus
-            self._teach(Lesson(rows, self.classifier, teacher, self.replay, self.seed, monitor, self._encoded))
+            self._teach(syllabus, rows, monitor)
 
     def predict_proba(self, x: Any, task: int | None = None) -> Tensor:
         """(n, len(classes)). Task-IL needs the task's number, from 1."""
@@ -257,7 +255,13 @@ class Scholar:
         inputs = conform(unlabelled(x), self.spec, any_size=self.encoder.resizes)
         return Encoded(encode(self.encoder, inputs, self.encoded_spec, self.device, cache))
 
-    def _teach(self, lesson: Lesson) -> None:
+    def _teach(self, syllabus: Syllabus, rows: Rows, monitor: Monitor) -> None:
+        teacher = self.classifier.frozen() if self.classes else None
+        self.classifier.syllabus = syllabus
+        # Classes that come back are merged after the task, so that a long stream does not pile up conditions.
+        merged, change = syllabus.merged(sparingly=isinstance(self.generator, NeuralGenerator))
+        merging = change if merged != syllabus and all(part.merges for part in self._learners) else None
+        lesson = Lesson(rows, self.classifier, teacher, self.replay, self.seed, monitor, self._encoded, merging)
         with seeded(*lesson.key, "head"):
             self.solver.grow(len(self.classes))
         if self.generator:
@@ -267,10 +271,8 @@ class Scholar:
         with seeded(*lesson.key, "solver"):
             self.solver.fit(lesson)
         copy_from_first_rank(self.solver.state_dict().values())
-        # A class that came back keeps one condition, so that a long stream of updates does not pile them up.
-        syllabus, change = self.syllabus.merged()
-        if syllabus != self.syllabus and all(part.merges for part in self._learners):
-            self._renumber(syllabus, change)
+        if merging:
+            self._renumber(merged, merging)
 
     def _renumber(self, syllabus: Syllabus, change: Renumbering) -> None:
         with seeded(self.seed, syllabus.tasks, "renumber"):

@@ -146,10 +146,9 @@ def test_a_shape_that_cannot_be_taken_is_refused_with_the_fix(name, options, fix
         tiny_scholar(make("generator", name, **options)).learn(torch.randn(9, 5), [0] * 9)
 
 
-def test_the_documented_plug_ins_work_from_the_users_folder(scholar, refused):
-    for name, code in re.findall(
-        r"```python\n# (\w+\.py)\n(.*?)```", (SCRIPT.parents[1] / "docs/plugins.md").read_text(), re.S
-    ):
+def test_the_documented_plug_ins_work_from_the_users_folder(scholar, refused, no_report, monkeypatch):
+    page = (SCRIPT.parents[1] / "docs/plugins.md").read_text()
+    for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", page, re.S):
         Path(name).write_text(code)
     flags = [
         "--generator",
@@ -165,7 +164,10 @@ def test_the_documented_plug_ins_work_from_the_users_folder(scholar, refused):
     assert results("run")["accuracy_matrix"][-1][0] > 0.7
     assert "--trust-code" in refused("sample", "run")
     scholar("sample", "run", "--trust-code")
-    check_generator(sys.modules["my_generator"].Autoencoder(steps=2))
+    scholar("train", *QUICK, "--tasks=2", "--addons=my_anchors:Anchors", "--out=anchored")
+    assert results("anchored")["stored_real_samples"] == 100
+    monkeypatch.syspath_prepend(".")
+    exec(re.findall(r"```python\n(from gr_framework import check_.*?)```", page, re.S)[0])
 
 
 def test_an_entry_point_is_found_and_a_shadowing_file_is_named(tmp_path):

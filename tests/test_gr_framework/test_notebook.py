@@ -1,0 +1,66 @@
+"""The scholar as a notebook's user meets it."""
+
+import copy
+import io
+from importlib.metadata import version
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from support import QUICK, digits, make, taught, tiny_scholar
+
+import gr_framework
+from gr_framework import Scholar, ScholarError
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return taught(tiny_scholar("mixture", ["ewc"]), (0, 1), (2,))
+
+
+def test_predictions_compare_with_labels_and_stay_a_list(trained):
+    x, y = digits(0, 1, 2, part="test")
+    predictions = trained.predict(x)
+    expected = np.array(list(predictions)) == y
+    assert isinstance(predictions, list)
+    assert (predictions == list(predictions)) is True
+    assert (predictions != [9]) is True
+    assert (predictions == y).tolist() == (y == predictions).tolist() == expected.tolist()
+    assert torch.equal(torch.tensor(y) == predictions, torch.tensor(expected))
+    assert torch.equal(predictions != torch.tensor(y), ~torch.tensor(expected))
+    assert trained.score(x, y) == trained.score(x, y.astype(str)) == expected.mean()
+
+
+def test_samples_display_and_stay_a_tensor(trained):
+    samples = trained.sample(20)
+    assert Image.open(io.BytesIO(samples._repr_png_())).width > 16 * 8
+    torch.save(samples, file := io.BytesIO())
+    assert torch.equal(torch.load(io.BytesIO(file.getvalue())), copy.deepcopy(samples))
+    assert type(samples + 1) is torch.Tensor
+
+
+def test_the_repr_shows_options_and_classes(trained):
+    assert all(text in repr(trained) for text in ("Mixture(clusters=2", "EWC()", "2 tasks, 3 classes: 0, 1, 2"))
+    assert "nothing learned" in repr(Scholar("vae", "mlp"))
+    assert gr_framework.__version__ == version("gr-framework")
+
+
+def test_a_wrong_component_is_named():
+    with pytest.raises(ScholarError, match="did you mean 'mixture'"):
+        Scholar("mixtur", "mlp")
+    with pytest.raises(ScholarError, match="the class VAE; call it"):
+        Scholar(type(make("generator", "vae")), "mlp")
+
+
+def test_saving_adds_to_a_scholars_own_folder_and_replaces_no_other(scholar, no_report):
+    scholar("train", *QUICK, "--tasks=1", "--out=run")
+    mine = taught(tiny_scholar(), (0, 1))
+    mine.save("mine")
+    for folder in "run", "mine":
+        with pytest.raises(ScholarError, match="holds another scholar"):
+            taught(tiny_scholar(seed=1), (0, 1), (2, 3)).save(folder)
+    taught(tiny_scholar(), (0, 1)).save("mine")  # the same program, run again
+    taught(mine, (2,)).save("mine")
+    taught(Scholar.load("mine"), (3,)).save("mine")
+    assert Scholar.load("mine").classes == [0, 1, 2, 3]
