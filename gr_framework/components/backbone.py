@@ -41,7 +41,7 @@ class Backbone(Component):
     needs_images: ClassVar[bool] = False  # so that no preset puts an encoder in front of it
     merges = True  # its state belongs to outputs, which merging leaves alone
 
-    def build(self, spec: DataSpec) -> int:
+    def build(self, spec: DataSpec) -> int | None:
         """Create the network and return its number of features."""
         raise NotImplementedError
 

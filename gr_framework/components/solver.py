@@ -40,7 +40,9 @@ class Solver(Backbone, ABC):
     def set_up(self, spec: DataSpec) -> None:
         if len(spec.shape) != 3 and (needs_images := self.config.geometric):
             raise ScholarError(f"solver.{needs_images[0]} needs images, not vectors; set it to 0")
-        self.head = GrowingLinear(self.build(spec))
+        if not (features := self.build(spec)):
+            raise ScholarError(f"{type(self).__name__}.build must return the number of features")
+        self.head = GrowingLinear(features)
 
     def grow(self, outputs: int) -> None:
         self.head.grow(outputs)
@@ -55,7 +57,7 @@ class ClosedFormSolver(Solver):
     config: Any
     adjustable = ()
 
-    def build(self, spec: DataSpec) -> Any:
+    def build(self, spec: DataSpec) -> None:
         """Create buffers, or raise `ScholarError` for data that the solver cannot take."""
 
     def features(self, x: Tensor) -> Tensor:

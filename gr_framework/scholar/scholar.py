@@ -215,8 +215,9 @@ class Scholar:
 
     def check(self, syllabus: Syllabus) -> None:
         """Raise `ScholarError` now if a component could not get through `syllabus`."""
-        for part in (self.solver, *self.addons):
-            part.check(self.classifier, syllabus)
+        self.solver.check(self.classifier, syllabus)
+        for addon in self.addons:
+            addon.check(self.classifier, syllabus)
 
     def build(self, spec: DataSpec) -> None:
         """Create every network for inputs of this kind."""
