@@ -44,7 +44,7 @@ def list_options(name: str) -> None:
 def describe_run(run: Path) -> None:
     manifest, options = read_manifest(run), saved_options(run)
     classes = list(dict.fromkeys(str(condition.label) for condition in manifest.conditions))
-    say(f"{run}: {manifest.conditions[-1].task + 1} tasks, {manifest.scenario}-IL, checkpoint format {manifest.format}")
+    say(f"{run}: {manifest.tasks} tasks, {manifest.scenario}-IL, checkpoint format {manifest.format}")
     if progress := shortfall(run):
         say(f"Unfinished: it has learned {progress}.")
     say(f"{len(classes)} classes: {some(classes, 200)}")

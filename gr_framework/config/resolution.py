@@ -7,6 +7,7 @@ from torch import nn
 
 from gr_framework import registry
 from gr_framework.components.component import Component
+from gr_framework.components.network import as_solver
 from gr_framework.components.solver import ClosedFormSolver
 from gr_framework.config.schema import Config, RunOptions, Wandb
 from gr_framework.config.settings import Settings, flatten, is_none, merged, preset_layers
@@ -53,6 +54,11 @@ def resolve(
                 _check_unused(name, option, [*classes, *aliases], refuse=strict and layer is flags)
             elif option in classes[section].model_fields or name not in aliases or position >= len(defaults):
                 values[section][option] = layer[key]  # a preset's `solver.steps` is for whichever solver has steps
+    replay_flags = [key for key in flags if key.startswith("replay.")]
+    if strict and replay_flags and issubclass(_find("solver", run.solver, objects), ClosedFormSolver):
+        raise ScholarError(
+            f"{replay_flags[0]} would have no effect, as {run.solver} needs no replay; choose another --solver"
+        )
     parsed = {section: classes[section].parse(values[section], section) for section in classes}
     return Config(run, parsed.pop("replay"), parsed.pop("wandb"), parsed, objects)
 
@@ -77,10 +83,7 @@ def _name_objects(flags: Settings) -> tuple[Settings, Settings, dict[str, Compon
     def name_of(kind: registry.Kind, value: Any) -> Any:
         if not isinstance(value, nn.Module):
             return value
-        if kind == "solver" and not isinstance(value, Component):
-            from gr_framework.components.network import as_solver
-
-            value = as_solver(value)
+        value = as_solver(value) if kind == "solver" else value
         if not isinstance(value, registry.base_class(kind)):
             raise ScholarError(f"{type(value).__name__} is no {kind}; give a name, or a gr_framework.{kind.title()}")
         objects[name := registry.name_of(kind, value)] = value

@@ -1,15 +1,20 @@
 """What a run's configuration holds."""
 
 import copy
+import inspect
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import yaml
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from torch.nn.parameter import is_lazy
 
 from gr_framework import registry
 from gr_framework.components.component import Component
+from gr_framework.components.network import Network
 from gr_framework.config.settings import Settings
+from gr_framework.data.cache import content_key
 from gr_framework.data.sources import BUILT_IN
 from gr_framework.data.stream import StreamOptions
 from gr_framework.errors import ScholarError
@@ -102,12 +107,20 @@ class Config:
             single.get("generator"), single["solver"], addons, encoder=single["encoder"], replay=self.replay, **settings
         )
 
+    @property
+    def module(self) -> Network | None:
+        """The user's own network, which a checkpoint needs beside it to be loaded."""
+        solver = self.objects.get(self.run.solver)
+        return solver if isinstance(solver, Network) else None
+
     def class_of(self, kind: registry.Kind, name: str) -> Any:
         return type(self.objects[name]) if name in self.objects else registry.find(kind, name)
 
     def code_key(self, kind: registry.Kind, name: str) -> str:
-        """A hash of a plug-in's source. A class that was defined inside a function has no name to be found by."""
-        return "" if "<locals>" in name else registry.source_key(kind, name)
+        """A hash of what a component's name and options leave open: a plug-in's source, or an object's content."""
+        source = "" if "<locals>" in name else registry.source_key(kind, name)
+        content = list(_own_content(self.objects[name])) if name in self.objects else []
+        return content_key([source, *content]) if content else source
 
     def _make(self, kind: registry.Kind, name: str) -> Any:
         options = self.sections[registry.section_of(name)]
@@ -116,3 +129,14 @@ class Config:
         component: Any = copy.copy(self.objects[name])
         component.config = options
         return component
+
+
+def _own_content(component: Component) -> Iterator[object]:
+    """Its layers, their weights, and the code of the user's classes, which in a notebook is in no file."""
+    yield from component.children()
+    for tensor in component.state_dict(keep_vars=True).values():
+        yield from () if is_lazy(tensor) else (tensor, tensor.requires_grad)
+    for cls in dict.fromkeys(cls for module in component.modules() for cls in type(module).__mro__):
+        if cls.__module__.partition(".")[0] not in ("torch", *registry.BUILT_IN_PACKAGES):
+            for code in (member.__code__ for member in vars(cls).values() if inspect.isfunction(member)):
+                yield code.co_code, code.co_names, [c for c in code.co_consts if isinstance(c, int | float | str)]

@@ -34,6 +34,8 @@ def make_stream(sources: Sequence[Source], options: StreamOptions) -> Stream:
         tasks = _repeated(sources[0], options)
     else:
         tasks = _by_class(sources[0], options)
+    if options.scenario == "task":  # a task's head knows only its own classes
+        tasks = [replace(task, test=task.test.among(task.classes)) for task in tasks]
     if options.stream == "blurry":
         tasks = _blurred(tasks, options)
     if options.shots and len(tasks) == 1:

@@ -38,7 +38,8 @@ class Split:
         if getattr(self.x, "ndim", None) != 2:
             return np.inf
         sample, bits = self.x[:: max(1, len(self) // 256)], 0.0
-        for column in sample.T:
+        # A handful of rows say little about any column, so then every column is taken to be like all the values.
+        for column in sample.T if len(self) >= 8 else [sample.ravel()] * sample.shape[1]:
             shares = np.unique(column, return_counts=True)[1] / len(column)
             bits -= float(shares @ np.log2(shares))
             if bits >= UNGUESSABLE_BITS:

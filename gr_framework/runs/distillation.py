@@ -13,6 +13,7 @@ from gr_framework.runs.evaluator import score_tasks
 from gr_framework.runs.finished import LEDGER, saved_options, saved_results, saved_stream
 from gr_framework.runs.recorder import Progress
 from gr_framework.runs.setup import encode_stream
+from gr_framework.runs.survey import overlap_warnings
 from gr_framework.scholar.checkpoint import saved_tasks
 from gr_framework.scholar.compression import Compression, compress, narrowed, parameter_count
 from gr_framework.scholar.scholar import Scholar
@@ -72,6 +73,8 @@ def _accuracies(run: Path, teacher: Scholar, student: Scholar) -> tuple[float | 
     except ScholarError as error:
         warn(f"the student was not scored: {error}")
         return None, None, None
+    for warning in overlap_warnings(stream):
+        warn(warning)
     numbers = range(saved_tasks(run)[0], teacher.syllabus.tasks + 1)
     before, after = (
         accuracy(*score_tasks(scholar, zip(numbers, map(stream.test, range(len(stream))), strict=False))["scores"])

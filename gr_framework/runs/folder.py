@@ -37,9 +37,7 @@ def identity(setup: Setup) -> dict[str, Any]:
     }
     for kind, name in config.run.components:
         if code := config.code_key(kind, name):
-            kept[f"code of {name}"] = code
-        if name in config.objects and (weights := config.objects[name].state_dict()):
-            kept[f"weights of {name}"] = content_key([*config.objects[name].children(), *weights.values()])
+            kept[f"code of {name}" if name not in config.objects else f"code or weights of {name}"] = code
     return kept | {"data or parent": setup.fingerprint}
 
 

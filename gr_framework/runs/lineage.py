@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gr_framework import registry
-from gr_framework.config.schema import DataOptions
+from gr_framework.config.schema import Config, DataOptions
 from gr_framework.config.settings import Settings, flatten
 from gr_framework.data.dataset import Dataset
 from gr_framework.data.holdout import Source, Subset
@@ -59,8 +59,9 @@ class Parent:
         sections = {registry.section_of(name): own for name, own in options.items()}
         return settings | flatten({"replay": dict(manifest.replay), **sections})
 
-    def load(self, device: str) -> Scholar:
-        return Scholar.load(self.folder, self.tasks, device=device, trust_code=True)  # `open_parent` has checked
+    def load(self, config: Config) -> Scholar:
+        """`open_parent` has checked that its code is trusted."""
+        return Scholar.load(self.folder, self.tasks, solver=config.module, device=config.run.device, trust_code=True)
 
     def compare(self, sources: Sequence[Source], datasets: Sequence[Dataset]) -> tuple[list[Source], Update]:
         """The sources without the rows that were learned already, and what else they change."""

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from gr_framework.evaluation.accuracy import accuracy, estimate_old_accuracy
 from gr_framework.files import write_json
 from gr_framework.reports.run import write_run_report
 from gr_framework.reports.summary import show_results
+from gr_framework.runs import format1
 from gr_framework.runs.after_task import finish_task
 from gr_framework.runs.evaluator import results_of
 from gr_framework.runs.finished import saved_results
@@ -33,6 +35,8 @@ def train(out: str | Path | None = None, *, trust_code: bool = False, **settings
     setup = set_up(flatten(settings), trust_code, out=path)
     folder = RunFolder(path or default_folder(setup), setup)
     folder.inspect()
+    if format1.is_run(folder.path):
+        say(f"{folder.path} is of an older format, so options that you left out keep their values in its config.yaml.")
     if len(folder.history) == len(setup.stream) and (folder.path / "results.json").exists():
         folder.verify_checkpoints()
         results = saved_results(folder.path) | {"scored_on": setup.stream.scored_on}
@@ -82,21 +86,30 @@ def _starting(setup: Setup) -> Scholar:
     """A new scholar, or the parent's with this run's training settings."""
     scholar = setup.config.make_scholar()
     if setup.parent:
-        fresh, scholar = scholar, setup.parent.load(setup.config.run.device)
+        fresh, scholar = scholar, setup.parent.load(setup.config)
         scholar.adopt(fresh)
         if setup.update.forgotten:
-            scholar.forget(setup.update.forgotten)
+            _forget(scholar, setup.update.forgotten)
     first = setup.stream.tasks[0].train.take()
     scholar.prepare(first.x, first.y, Progress("encoder's "))
     return scholar
 
 
+def _forget(scholar: Scholar, relabelled: Sequence[str]) -> None:
+    try:
+        scholar.forget(relabelled)
+    except ScholarError as error:
+        cause = f"most rows of {some(relabelled)} have another label now, but {error}"
+        raise ScholarError(f"{cause}; keep the old labels, or train again without --from") from error
+
+
 def _resumed(folder: RunFolder) -> Scholar:
-    run, last = folder.setup.config.run, folder.history[-1]["task"]
+    config, last = folder.setup.config, folder.history[-1]["task"]
     # The user has named this run's plug-ins, and so trusts those and no others.
     plug_ins = {part.name for part in read_manifest(folder.path, last).parts if ":" in part.name}
-    named = {registry.name_of(kind, folder.setup.config.class_of(kind, name)) for kind, name in run.components}
-    return Scholar.load(folder.path, last, device=run.device, trust_code=plug_ins <= named)
+    named = {registry.name_of(kind, config.class_of(kind, name)) for kind, name in config.run.components}
+    trusted = plug_ins <= named
+    return Scholar.load(folder.path, last, solver=config.module, device=config.run.device, trust_code=trusted)
 
 
 def _check(scholar: Scholar, setup: Setup, start: int) -> None:

@@ -23,6 +23,8 @@ def describe_data(setup: Setup) -> None:
     used = {label for task in stream.tasks for label in task.classes}
     if unused := [label for source in stream.sources for label in source.classes if label not in used]:
         warn(f"--tasks leaves out the classes {some(unused)}")
+    elif sum(len(task.test) for task in stream.tasks) < sum(len(source.test) for source in stream.sources):
+        say("Rows of other tasks' classes are not scored in task-IL; `scholar evaluate` scores them.")
     if update.repeated:
         say(f"{update.repeated:,} rows were learned by an earlier run, and are neither learned again nor scored.")
     if setup.parent and not update.ledger.whole:

@@ -1,8 +1,11 @@
 """Runs and their results from Python."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from support import digits, results, same_scholar
+from torch import nn
 
 from generators.mixture import Mixture
 from gr_framework import Evaluator, Scholar, ScholarError, train
@@ -21,6 +24,32 @@ def test_objects_stand_for_names_and_files(scholar, no_report):
     assert same_scholar(Scholar.load("named"), Scholar.load("objects"))
     with pytest.raises(ScholarError, match="L2 is no generator"):
         train(data=(x, y), generator=L2())
+
+
+class Features(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(64, 8)
+
+    def forward(self, x):
+        return self.layer(x.flatten(1)).relu()
+
+
+def test_a_run_of_a_plain_module_resumes_with_that_module_alone(scholar, no_report, monkeypatch):
+    module = Features()
+    settings = {"tasks": 2, "generator": None, "solver.steps": 3}
+    whole = train("run", solver=module, **settings)
+    Path("run/results.json").unlink(), Path("run/checkpoints/task-002.json").unlink()
+    assert train("run", solver=module, **settings)["accuracy_matrix"] == whole["accuracy_matrix"]
+    with pytest.raises(ScholarError, match="other code or weights"):
+        train("run", solver=Features(), **settings)
+    monkeypatch.setattr(Features, "forward", lambda self, x: self.layer(x.flatten(1)).tanh())
+    with pytest.raises(ScholarError, match="other code or weights"):
+        train("run", solver=module, **settings)
+
+    x, y = digits(0, 1)
+    more = train("next", parent="run", data=(x[..., ::-1], y + 10), solver=Features())
+    assert more["classes"] == list(range(12))
 
 
 def test_a_loop_of_learn_calls_gets_the_results_of_a_run(scholar, no_report):

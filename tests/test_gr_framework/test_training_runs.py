@@ -162,6 +162,7 @@ def test_config_yaml_reruns_the_run_and_a_finished_run_is_kept(scholar, refused,
         ("--after-task 2", "add --from"),
         ("--stream rotated --encoder patches", "needs images and --encoder none"),
         ("--solver nearest-mean --solver.steps=3", "unknown option"),
+        ("--solver nearest-mean --replay.share=0.5", "no effect"),
         ("--from nowhere --data digits", "no checkpoint"),
     ],
 )

@@ -75,6 +75,14 @@ def test_new_and_known_classes_are_listed_and_old_ones_scored(scholar):
     assert results("v2")["old_accuracy"] == Scholar.load("v2").score(test_x[:20], names[test_y[:20]])
 
 
+def test_task_il_scores_no_class_with_another_tasks_head(scholar):
+    (x, y), (test_x, test_y) = digits(0, 1, 2, 3), digits(0, 1, 2, 3, each=10, part="test")
+    scholar("train", save("a.npz", x[:60], y[:60]), *CLOSED, "--scenario=task", "--out=v1")
+    data = save("b.npz", x[60:], y[60:], x_test=test_x, y_test=test_y)
+    assert "not scored in task-IL" in scholar("train", "--from=v1", data, "--out=v2")
+    assert results("v2")["final_accuracy"] == Scholar.load("v2").score(test_x[20:], test_y[20:], task=2)
+
+
 def test_a_relabelled_class_takes_its_new_label(scholar):
     x, y = digits(0, 1)
     scholar("train", save("a.npz", x, np.array(["hat", "bag"])[y]), *CLOSED, "--out=v1")
@@ -82,6 +90,8 @@ def test_a_relabelled_class_takes_its_new_label(scholar):
     assert "4 rows that were learned as hat are now shoes, but hat keeps" in printed
     assert "Forgetting hat" in scholar("train", "--from=v1", save("most.npz", x[:25], ["shoes"] * 25), "--out=most")
     assert rows_learned("most") == {"bag": 30, "shoes": 25}
+    scholar("train", "--from=v1", save("swapped.npz", x, np.array(["bag", "hat"])[y]), "--out=swapped")
+    assert Scholar.load("swapped").predict(x[[0, 30]]) == ["bag", "hat"]
 
     test_x, test_y = digits(0, 1, each=10, part="test")
     printed = scholar("evaluate", "most", save("test.npz", test_x, np.array(["shoes", "shoes"])[test_y]))
