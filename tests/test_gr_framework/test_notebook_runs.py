@@ -43,13 +43,14 @@ def test_a_run_of_a_plain_module_resumes_with_that_module_alone(scholar, no_repo
     assert train("run", solver=module, **settings)["accuracy_matrix"] == whole["accuracy_matrix"]
     with pytest.raises(ScholarError, match="other code or weights"):
         train("run", solver=Features(), **settings)
-    monkeypatch.setattr(Features, "forward", lambda self, x: self.layer(x.flatten(1)).tanh())
-    with pytest.raises(ScholarError, match="other code or weights"):
-        train("run", solver=module, **settings)
 
     x, y = digits(0, 1)
     more = train("next", parent="run", data=(x[..., ::-1], y + 10), solver=Features())
     assert more["classes"] == list(range(12))
+
+    monkeypatch.setattr(Features, "forward", lambda self, x: self.layer(x.flatten(1)).tanh())
+    with pytest.raises(ScholarError, match="other code or weights"):
+        train("run", solver=module, **settings)
 
 
 def test_a_loop_of_learn_calls_gets_the_results_of_a_run(scholar, no_report):
