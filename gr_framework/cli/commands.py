@@ -29,6 +29,7 @@ def study(**settings: Any) -> None:
 
 
 def quality(run: Path, **settings: Any) -> None:
+    from gr_framework.reports.causes import largest_cause
     from gr_framework.reports.quality import caption, table_by_task
     from gr_framework.runs.quality import score_replay
 
@@ -36,6 +37,8 @@ def quality(run: Path, **settings: Any) -> None:
     table = table_by_task(scores)
     show_table(["Score", *(row[0] for row in table.rows)], list(zip(table.header, *table.rows, strict=True))[1:])
     say(f"Each column is after that task. {caption(scores)}")
+    if "causes" in scores:
+        say(largest_cause("This run", [scores["causes"]]))
     say(f"Scores for each class are in {run / 'report.html'} and quality.json")
 
 

@@ -4,10 +4,14 @@ import sys
 
 from gr_framework.cli import main
 
-if __name__ == "__main__":
-    out, level = sys.argv[1:]
+
+def run_job(out: str, quality: str) -> int:
     # The study wrote this config, from flags and runs that its user had trusted.
     failed = main(["train", f"--config={out}.yaml", f"--out={out}", "--trust-code"])
-    if not failed and level != "none":
-        failed = main(["quality", out, "--trust-code", *["--no-lpips"] * (level != "full")])
-    sys.exit(failed)
+    if failed or quality == "none":
+        return failed
+    return main(["quality", out, "--trust-code", *["--no-lpips"] * (quality != "full")])
+
+
+if __name__ == "__main__":
+    sys.exit(run_job(*sys.argv[1:]))

@@ -33,6 +33,7 @@ TRAIN_FLAGS = {
     "out": ("FOLDER", "where to write; the same command resumes there"),
     "device": ("NAME", "auto (default), cpu or cuda:N"),
     "snapshot-seconds": ("S", "how often to save within a long task (default: 60)"),
+    "eval-every": ("STEPS", "score the solver this often within each task, for the stability gap"),
 }
 TRAIN_SWITCHES = {
     "joint": "train on all real data so far, the upper bound: short for --generator none --addons joint",
@@ -112,6 +113,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     sub = command("quality", "score a run's replay, per class and task")
     sub.add("--data", nargs="+", metavar="PATH", help="the run's data, if it has moved")
     sub.add("--no-lpips", dest="lpips", action="store_false", help="skip the scores that need VGG16's weights")
+    sub.add("--no-causes", dest="causes", action="store_false", help="skip the retraining that says why it forgot")
     sub = command("distill", "compress a run into a smaller solver, from generated samples alone", epilog=OPTIONS_HELP)
     sub.add("--out", required=True, type=_path, metavar="RUN2")
     sub.add("--solver", metavar="NAME", help="the student's backbone (default: the teacher's, five times smaller)")

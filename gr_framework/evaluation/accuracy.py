@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -72,11 +73,28 @@ def summarise(history: Sequence[Entry], few_shot: bool = False) -> dict[str, Any
         "accuracy_matrix": matrix,
         "incremental_accuracy": [accuracy(*entry["scores"]) for entry in history],
     }
+    if transfers := [entry["next_task_gain"] for entry in history if entry.get("next_task_gain") is not None]:
+        summary["forward_transfer"] = fmean(transfers)
+    if dips := [dip for pair in pairwise(history) if (dip := _dip(*pair)) is not None]:
+        summary["stability_gap"] = fmean(dips)
     if few_shot:
         base, novel = accuracy(final[0]), accuracy(*final[1:])
         harmonic = None if base is None or novel is None else 2 * base * novel / (base + novel or 1)
         summary |= {"base_accuracy": base, "novel_accuracy": novel, "harmonic_mean_accuracy": harmonic}
     return summary
+
+
+def gain_over_chance(scholar: Scholar, unlearned: Split) -> float | None:
+    """Forward transfer to a task that is still to come. Only in domain-IL does the solver have its classes already."""
+    score = accuracy(class_scores(confusion(scholar, unlearned, None)))
+    return None if score is None else score - 1 / len(scholar.classes)
+
+
+def _dip(before: Entry, entry: Entry) -> float | None:
+    """How far the earlier tasks' accuracy fell, at its lowest, while this entry's task was learned."""
+    start = accuracy(*before["scores"])
+    course = [point["old"] for point in entry.get("within", [])]
+    return None if start is None or not course else start - min(start, *course)
 
 
 def estimate_old_accuracy(scholar: Scholar, conditions: int) -> float | None:

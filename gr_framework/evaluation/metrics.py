@@ -2,14 +2,13 @@
 
 import warnings
 
-import torch
 from torch import Tensor, nn
 from torchmetrics.image.fid import FrechetInceptionDistance
 from torchmetrics.image.kid import KernelInceptionDistance
 
+from gr_framework.evaluation.neighbours import NEIGHBOURS, coverage
 from gr_framework.randomness import seeded
 
-NEIGHBOURS = 3
 FEWEST = NEIGHBOURS + 2  # rows in a set, for any of these to be defined
 
 
@@ -35,12 +34,6 @@ def kernel_distance(real: Tensor, fake: Tensor) -> float:
         metric.update(real.double(), real=True)
         metric.update(fake.double(), real=False)
         return float(metric.compute()[0])
-
-
-def coverage(support: Tensor, points: Tensor) -> float:
-    """The share of `points` inside the k-nearest-neighbour balls of `support` (Kynkaanniemi et al. 2019)."""
-    radii = torch.cdist(support.double(), support.double()).kthvalue(NEIGHBOURS + 1).values
-    return float((torch.cdist(points.double(), support.double()) <= radii).any(1).float().mean())
 
 
 def compare(real: Tensor, fake: Tensor) -> dict[str, float]:

@@ -25,6 +25,7 @@ class SampleScorer:
 
     def __init__(self, train: Rows, test: Rows, spatial: bool, judge: Judge, perceptual: Perceptual | None) -> None:
         self.judge, self.perceptual, self.spatial = judge, perceptual, spatial
+        self.earliest: dict[int, Tensor] = {}
         self.training = _by_condition(train)
         self.held_out = {condition: as_float(x[:SAMPLES]) for condition, x in _by_condition(test).items()}
         with seeded("reference"):
@@ -57,11 +58,12 @@ class SampleScorer:
             scores["lpips_nearest"] = float((neighbours - embedded[:, None]).square().sum(2).amin(1).mean())
         return scores
 
-    def drift(self, before: Tensor, after: Tensor) -> Scores:
-        """How far the same latents' samples have moved."""
+    def drift(self, condition: int, x: Tensor) -> Scores:
+        """How far the same latents' samples have moved since the first call for this condition."""
         if self.perceptual is None:
             return {}
-        first, second = (self.perceptual.embed(x[:PERCEPTUAL_SAMPLES]) for x in (before, after))
+        now = x[:PERCEPTUAL_SAMPLES].clone()
+        first, second = map(self.perceptual.embed, (self.earliest.setdefault(condition, now), now))
         return {"lpips_drift": float((first - second).square().sum(1).mean())}
 
     def score_together(self, samples: Mapping[int, Tensor]) -> dict[int, Scores]:

@@ -7,9 +7,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from gr_framework.config.schema import DataOptions
 from gr_framework.config.settings import read_config
 from gr_framework.console import percent
-from gr_framework.data.stream import StreamOptions
 from gr_framework.errors import ScholarError
 from gr_framework.evaluation.statistics import CONFIDENCE, Interval, confidence_interval
 from gr_framework.files import read_json
@@ -18,7 +18,7 @@ from gr_framework.reports.records import Json, Record, basis, read_results
 from gr_framework.reports.tables import Table, mean_and_sd, plus_minus
 
 # The settings that make up the test. Accuracies are comparable only where these agree.
-PROBLEM = ("data", "classes", "from", "validation", *StreamOptions.model_fields)
+PROBLEM = ("from", *DataOptions.model_fields)
 FEWEST_ROWS = 6  # a sign test finds no lead of fewer test rows significant, however well the seeds agree
 # key in results.json: (title, scale, digits)
 COLUMNS = {

@@ -1,5 +1,7 @@
-"""`scholar quality`: score every checkpoint of a finished run."""
+"""`scholar quality`: score every checkpoint of a finished run, and measure why it forgot."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,15 @@ from tqdm import tqdm
 from gr_framework.console import warn
 from gr_framework.data.stream import Stream
 from gr_framework.errors import ScholarError
+from gr_framework.evaluation.accuracy import accuracy
+from gr_framework.evaluation.causes import can_split, newest_samples, split_distance
 from gr_framework.evaluation.judge import Judge
 from gr_framework.evaluation.perceptual import Perceptual, pretrained_trunk
 from gr_framework.evaluation.replay_quality import SAMPLES, SampleScorer
-from gr_framework.evaluation.samples import fixed_samples, real_samples
-from gr_framework.files import read_json, write_json
+from gr_framework.evaluation.samples import fixed_samples, real_samples, sorted_by_solver
+from gr_framework.files import write_json
 from gr_framework.reports.quality import means_by
+from gr_framework.reports.records import Json, Record
 from gr_framework.reports.run import write_run_report
 from gr_framework.runs.finished import saved_logging, saved_options, saved_results, saved_stream
 from gr_framework.runs.setup import encode_stream
@@ -25,15 +30,22 @@ from gr_framework.training.rows import Rows
 
 
 def score_replay(
-    run: Path, data: str | None = None, lpips: bool = True, device: str = "auto", trust_code: bool = False
+    run: Path,
+    data: str | list[str] | Stream | None = None,
+    lpips: bool = True,
+    causes: bool = True,
+    device: str = "auto",
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Write quality.json, add it to the report, and return it."""
     results, options = saved_results(run), saved_options(run)
     final = Scholar.load(run, device=device, trust_code=trust_code)
     if final.generator is None or options is None:
         raise ScholarError(f"{run} has no generator, so it has no replay to score")
-    stream = encode_stream(saved_stream(run, data), final, options.cache)
-    train, test = (_real_rows(final, stream, results["first_task"], part) for part in ("train", "test"))
+    stream = encode_stream(data if isinstance(data, Stream) else saved_stream(run, data), final, options.cache)
+    first_task, tasks = results["first_task"], range(len(stream))
+    train = _joined(real_samples(final, enumerate(map(stream.train, tasks), first_task)), "training")
+    test = _joined(real_samples(final, enumerate(map(stream.test, tasks), first_task), SAMPLES), "test")
     spatial = final.encoded_spec.pixels and options.stream != "permuted"
     perceptual, status = None, "skipped" if spatial else "unavailable: the samples are not images"
     if lpips and spatial:
@@ -41,53 +53,53 @@ def score_replay(
             perceptual, status = Perceptual(pretrained_trunk(), final.device), "VGG16"
         except ScholarError as error:
             warn(status := f"unavailable: {error}")
-    scorer = SampleScorer(
-        train, test, spatial, Judge(train, spatial, final.device, options.may_expose(options.cache)), perceptual
-    )
+    judge = Judge(train, spatial, final.device, cache=options.may_expose(options.cache))
+    scorer = SampleScorer(train, test, spatial, judge, perceptual)
+    causes = causes and can_split(final, stream)
 
     rows = []
-    earliest: dict[int, Tensor] = {}
-    for entry in tqdm(read_json(run / "history.json")["tasks"], "scoring tasks", leave=False, disable=None):
+    when_new: dict[int, Tensor] = {}
+    for entry in tqdm(Record(run, results).history, "scoring tasks", leave=False, disable=None):
         scholar = Scholar.load(run, entry["task"], device=device, trust_code=trust_code)
-        samples = {number: x for number, x in _replayed(scholar).items() if number in scorer.training}
-        for number, together in scorer.score_together(samples).items():
-            task, label, _ = scholar.syllabus.conditions[number]
-            correct, total = entry["scores"][task + 1 - results["first_task"]].get(str(label), (0, 0))
-            row = {"task": entry["task"], "condition": number, "class": label, "age": entry["task"] - task - 1}
-            row |= {"retained": correct / total if total else None, **scorer.score(number, samples[number]), **together}
-            if final.generator.conditional:  # otherwise no latent belongs to a class
-                row |= scorer.drift(earliest.setdefault(number, samples[number]), samples[number])
-            rows.append(row)
+        rows += _score_task(scholar, scorer, entry, first_task)
+        if causes:
+            when_new |= newest_samples(scholar, final)
     floor = [{"condition": number, **scorer.floor(number)} for number in scorer.training]
-    quality = {"feature_space": scorer.judge.description, "lpips": status, "rows": rows, "floor": floor}
+    quality = {"feature_space": judge.description, "lpips": status, "rows": rows, "floor": floor}
+    if causes:
+        quality["causes"] = split_distance(final, stream, scorer.training, when_new, results["final_accuracy"])
     write_json(run / "quality.json", quality)
     write_run_report(run, results)
 
-    with Tracker(saved_logging(run), run, {"feature_space": scorer.judge.description}, job="quality") as tracker:
+    with Tracker(saved_logging(run), run, {"feature_space": judge.description}, job="quality") as tracker:
         for task, means in means_by("task", rows).items():
             tracker.log({"task": task} | {f"quality/{name}": value for name, value in means.items()})
     return quality
 
 
-def _real_rows(scholar: Scholar, stream: Stream, first_task: int, part: str) -> Rows:
-    found: dict[int, Tensor] = {}
-    for index in range(len(stream)):
-        found |= real_samples(scholar, getattr(stream, part)(index), first_task + index - 1)
-    if not found:
-        raise ScholarError(f"the data has no {part} rows of this run's classes")
-    return Rows.join([Rows(x, torch.full((len(x),), condition)) for condition, x in found.items()])
-
-
-def _replayed(scholar: Scholar) -> dict[int, Tensor]:
-    """Samples by the condition that replay takes them for: their own, or the solver's label."""
+def _score_task(scholar: Scholar, scorer: SampleScorer, entry: Json, first_task: int) -> list[dict[str, Any]]:
+    """One row for each class, from the scholar as it was after this entry's task."""
     assert scholar.generator is not None
-    samples, syllabus = fixed_samples(scholar, SAMPLES), scholar.syllabus
-    if scholar.generator.conditional and scholar.replay.labels in ("auto", "condition"):
-        return dict(enumerate(samples))
-    x, tasks = samples.flatten(0, 1), syllabus.task_of.repeat_interleave(SAMPLES)
-    outputs = scholar.classifier.scores(x, tasks).argmax(1)
-    own_task = syllabus.task_of[:, None] == tasks
-    # Where tasks share an output, a sample belongs to the task that it was drawn for.
-    shared = syllabus.output_of.bincount()[syllabus.output_of] > 1
-    members = (syllabus.output_of[:, None] == outputs) & (own_task | ~shared[:, None])
-    return {number: x[chosen] for number, chosen in enumerate(members.cpu())}
+    drawn, syllabus = fixed_samples(scholar, SAMPLES), scholar.syllabus
+    keeps_its_label = scholar.generator.conditional and scholar.replay.labels in ("auto", "condition")
+    replayed = dict(enumerate(drawn)) if keeps_its_label else sorted_by_solver(scholar, drawn)
+    samples = {number: x for number, x in replayed.items() if number in scorer.training}
+    retained = defaultdict(list)
+    for index, scores in enumerate(entry["scores"], first_task - 1):
+        for label, score in scores.items():
+            retained[syllabus.condition_of(label, index)].append({label: score})
+    rows = []
+    for number, together in scorer.score_together(samples).items():
+        task, label, _ = syllabus.conditions[number]
+        row = {"task": entry["task"], "condition": number, "class": label, "age": entry["task"] - task - 1}
+        row |= {"retained": accuracy(*retained[number]), **scorer.score(number, samples[number]), **together}
+        if scholar.generator.conditional:  # otherwise no latent belongs to a class
+            row |= scorer.drift(number, drawn[number])
+        rows.append(row)
+    return rows
+
+
+def _joined(real: Mapping[int, Tensor], split: str) -> Rows:
+    if not real:
+        raise ScholarError(f"the data has no {split} rows of this run's classes")
+    return Rows.join([Rows(x, torch.full((len(x),), condition)) for condition, x in real.items()])

@@ -21,12 +21,14 @@ from gr_framework.runs.after_task import finish_task
 from gr_framework.runs.evaluator import results_of
 from gr_framework.runs.finished import saved_results
 from gr_framework.runs.folder import RunFolder, default_folder
-from gr_framework.runs.recorder import Progress, Recorder
+from gr_framework.runs.recorder import Recorder
+from gr_framework.runs.replay_checks import ReplayChecks
 from gr_framework.runs.setup import Setup, encode_stream, set_up
 from gr_framework.runs.survey import describe_data, hold_out_note, overlap_warnings
 from gr_framework.runs.tracking import Tracker
 from gr_framework.scholar.checkpoint import read_manifest
 from gr_framework.scholar.scholar import Scholar
+from gr_framework.training.monitor import Progress
 
 
 def train(out: str | Path | None = None, *, trust_code: bool = False, **settings: Any) -> dict[str, Any]:
@@ -60,10 +62,11 @@ def _learn(folder: RunFolder, clock: float) -> dict[str, Any]:
     _announce(scholar, folder)
     stream = encode_stream(setup.stream, scholar, config.run.cache)
     scored = copy.deepcopy(scholar, {id(scholar.encoder): scholar.encoder}) if setup.learns_hold_out else scholar
+    checks = ReplayChecks(stream, setup.first_task)
     wait_for_all_ranks()
     with folder.claimed(), Tracker(config.wandb, folder.path, config.to_dict()) as tracker:
         for index in range(start, len(stream)):
-            recorder = Recorder(folder, tracker, setup.first_task + index)
+            recorder = Recorder(folder, tracker, scholar, stream)
             data = stream.train(index, with_hold_out=setup.learns_hold_out)
             scholar.learn(data.x, data.y, recorder)
             if scored is not scholar:
@@ -71,7 +74,7 @@ def _learn(folder: RunFolder, clock: float) -> dict[str, Any]:
                 scored.learn(data.x, data.y)
             del data
             if is_first_process() and index == len(folder.history):
-                finish_task(scholar, scored, stream, recorder, clock)
+                finish_task(scholar, scored, checks, recorder, clock)
                 clock = time.monotonic()
         if not is_first_process():
             return {}

@@ -4,7 +4,7 @@ import os
 import shlex
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -115,4 +115,6 @@ class Tracker:
             yield
         except Exception as error:
             warn(f"W&B failed, so the run goes on without it: {type(error).__name__}: {error}")
-            self.run = None
+            broken, self.run = self.run, None
+            with suppress(Exception):  # left open, it would be handed to the caller's next `wandb.init`
+                broken.finish(exit_code=1)

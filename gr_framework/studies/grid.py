@@ -8,7 +8,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from gr_framework.config.resolution import Config
+from torch import nn
+
+from gr_framework.components.solver import ClosedFormSolver
+from gr_framework.config.schema import Config
 from gr_framework.config.settings import Settings, flatten, normal_key
 from gr_framework.errors import ScholarError
 from gr_framework.registry import section_of
@@ -16,6 +19,7 @@ from gr_framework.runs.folder import identity_key
 from gr_framework.runs.setup import set_up
 
 MAX_CONFIGURATIONS = 500
+GRADIENT_SOLVER = "mlp"  # for the baselines of a closed form
 
 Axes = list[tuple[str, list[Any]]]  # each varied setting, and its values
 Grid = str | Sequence[str] | Mapping[str, Any]
@@ -34,8 +38,14 @@ class Configuration:
     label: str
     role: str  # "method", "fine-tuning", "joint" or "buffer"
     varied: Settings
+    settings: Settings  # all that were given and apply
     config: Config
     key: str  # of everything but the seed
+
+    @property
+    def portable(self) -> bool:
+        """Whether another process can run it from a config file. Objects and data in memory cannot be written there."""
+        return not self.config.objects and not any(name.startswith("<") for name in self.config.run.sources)
 
     @property
     def folder(self) -> Path:
@@ -80,24 +90,42 @@ class Design:
         return _distinct([*methods, *bounds, *buffers])[len(methods) :]
 
     def _baseline(self, method: Configuration, role: str, name: str, overrides: Settings) -> Configuration:
-        varied = {key: value for key, value in method.varied.items() if not key.startswith("replay.")}
-        return self._configure(role, varied, name, overrides | {"generator": None})
+        """The method's data and solver, with no generator."""
+        shared, varied = self.shared, _without(method.varied, "replay")
+        if role == "joint":  # a starved replay must not lower the upper bound
+            shared = _without(shared, "replay")
+        if issubclass(method.config.class_of("solver", method.config.run.solver), ClosedFormSolver):
+            # It would forget nothing when fine-tuned, and takes no stored rows.
+            shared, varied = _without(shared, "solver"), _without(varied, "solver") | {"solver": GRADIENT_SOLVER}
+        return replace(self, shared=shared)._configure(role, varied, name, overrides | {"generator": None})
 
     def _configure(self, role: str, varied: Settings, name: str = "", fixed: Settings | None = None) -> Configuration:
-        setup = set_up(self.shared | varied | (fixed or {}), self.trust_code, strict=False)
+        settings = self.shared | varied | (fixed or {})
+        setup = set_up(settings, self.trust_code, strict=False)
         config = setup.config
         config.make_scholar()  # refuses add-ons that clash
-        varied = {key: value for key, value in varied.items() if _applies(key, config)}
-        method = "+".join(section_of(part) for part in (config.run.generator, *config.run.addons) if part)
-        details = [f"{key}={value}" for key, value in varied.items() if key not in ("generator", "addons")]
+        varied, settings = ({k: v for k, v in each.items() if _applies(k, config)} for each in (varied, settings))
+        parts = filter(None, (config.run.generator, *config.run.addons))
+        method = "+".join(_text(config.objects.get(part, section_of(part))) for part in parts)
+        details = [f"{key}={_text(value)}" for key, value in varied.items() if key not in ("generator", "addons")]
         label = ", ".join([name or method or "none", *details])
-        return Configuration(label, role, varied, config, identity_key(setup, without=["seed"]))
+        return Configuration(label, role, varied, settings, config, identity_key(setup, without=["seed"]))
 
 
 def _values(given: Any) -> list[Any]:
     if isinstance(given, str):  # a plus joins the items of a list, except in a number such as 1e+3
         return [re.sub(r"(?<![0-9]e)\+", ",", value.strip()) for value in given.split(",") if value.strip()]
-    return list(given) if isinstance(given, Iterable) else [given]
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, nn.Module) else [given]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_text, value))
+    return str(value) if len(str(value).splitlines()) == 1 else type(value).__name__
+
+
+def _without(settings: Settings, section: str) -> Settings:
+    return {key: value for key, value in settings.items() if not key.startswith(f"{section}.")}
 
 
 def _applies(key: str, config: Config) -> bool:

@@ -6,14 +6,18 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from gr_framework.config.settings import Settings
 from gr_framework.errors import ScholarError
 from gr_framework.files import read_json
+from gr_framework.runs.runner import train
+from gr_framework.runs.setup import set_up
 
 ENTRY_POINT = "gr_framework.cli.job"
 QUALITY_LEVELS = ("none", "judge", "full")
@@ -24,6 +28,7 @@ class Job:
     name: str
     out: Path  # its config is beside it, as .yaml, and so is its output, as .log
     quality: str
+    in_memory: Settings | None = None  # the settings, if they hold objects that no config file can
 
     @property
     def done(self) -> bool:
@@ -46,6 +51,25 @@ class Job:
 
 
 Outcomes = Iterator[tuple[Job, str | None]]
+
+
+def run_here(jobs: Sequence[Job]) -> Outcomes:
+    """One after another in this process, which has their objects."""
+    for job in jobs:
+        assert job.in_memory is not None
+        error = None
+        with job.out.with_suffix(".log").open("w", encoding="utf-8") as log, redirect_stdout(log):
+            try:
+                train(job.out, trust_code=True, **job.in_memory)
+                if job.quality != "none":
+                    from gr_framework.runs.quality import score_replay
+
+                    setup = set_up(job.in_memory, trust_code=True)
+                    device = setup.config.run.device
+                    score_replay(job.out, setup.stream, lpips=job.quality == "full", device=device, trust_code=True)
+            except ScholarError as failure:
+                error = str(failure)
+        yield job, error
 
 
 def run_locally(jobs: Sequence[Job], at_once: int | None) -> Outcomes:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gr_framework.config.resolution import Wandb
+from gr_framework.config.schema import Wandb
+from gr_framework.config.settings import flatten
 from gr_framework.console import say, warn
 from gr_framework.files import write_atomically, write_json
 from gr_framework.reports.comparison import by_problem, ranked, read_study
 from gr_framework.studies.grid import Configuration
-from gr_framework.studies.jobs import Job, run_locally, run_on_slurm
+from gr_framework.studies.jobs import Job, Outcomes, run_here, run_locally, run_on_slurm
 from gr_framework.studies.seeds import Seeds
 
 
@@ -31,11 +32,7 @@ class Schedule:
         jobs = [self._job(configuration, seeds, quality) for configuration in wave for seeds in self.seeds]
         pending = [job for job in jobs if not job.done]
         say(f"{len(pending)} runs to do; {len(jobs) - len(pending)} are finished already.")
-        if self.slurm is None:
-            outcomes = run_locally(pending, self.at_once)
-        else:
-            outcomes = run_on_slurm(pending, self.folder, self.slurm)
-        for job, error in outcomes:
+        for job, error in self._run(pending):
             if error:
                 self.failures.append(f"{job.name} failed: {error}")
                 warn(self.failures[-1])
@@ -61,14 +58,24 @@ class Schedule:
         wandb = configuration.config.wandb
         return wandb.model_copy(update={"group": wandb.group or self.folder.resolve().name})
 
+    def _run(self, jobs: Sequence[Job]) -> Outcomes:
+        yield from run_here([job for job in jobs if job.in_memory])
+        portable = [job for job in jobs if not job.in_memory]
+        if self.slurm is None:
+            yield from run_locally(portable, self.at_once)
+        else:
+            yield from run_on_slurm(portable, self.folder, self.slurm)
+
     def _job(self, configuration: Configuration, seeds: Seeds, quality: str) -> Job:
         config, name = configuration.config, f"{configuration.label}, {seeds.name.replace('-', ' ')}"
-        run = config.run.model_copy(update={key: value for key, value in seeds._asdict().items() if value is not None})
+        chosen = {key: value for key, value in seeds._asdict().items() if value is not None}
+        run = config.run.model_copy(update=chosen)
         title = f"{config.wandb.name}: {name}" if config.wandb.name else name
         config = replace(config, run=run, wandb=self.logging(configuration).model_copy(update={"name": title}))
         out = self.folder.resolve() / configuration.folder / seeds.name
         write_atomically(out.with_suffix(".yaml"), config.to_yaml())
-        return Job(name, out, quality if run.generator else "none")
+        in_memory = configuration.settings | chosen | flatten({"wandb": dict(config.wandb)})
+        return Job(name, out, quality if run.generator else "none", None if configuration.portable else in_memory)
 
     def _write_record(self) -> None:
         # Test results first, ahead of those that chose them.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gr_framework.config.resolution import Wandb
+from gr_framework.config.schema import Wandb
 from gr_framework.config.settings import flatten
 from gr_framework.console import say, show_table
 from gr_framework.errors import ScholarError, unknown
@@ -50,6 +50,8 @@ def study(
         if key in (*design.shared, *dict(tuned)) and list(split_commas(listed)):
             raise ScholarError(f"give {key} or {key}s, not both")
     methods = design.methods(compared + tuned)
+    if slurm is not None and not all(method.portable for method in methods):
+        raise ScholarError("objects and data in memory cannot be sent to Slurm; give names and paths")
     runs = Schedule(folder, paired_seeds(seeds, order_seeds, methods[0].config.run.seed), jobs, slurm)
     logging = runs.logging(methods[0])
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -60,8 +61,8 @@ def test_blur_moves_the_distances(scorer, floor):
     assert scores["frechet"] > 3 * floor["frechet"]
     assert scores["kernel"] > 3 * abs(floor["kernel"])
     assert scores["precision"] < floor["precision"] / 2
-    assert scorer.drift(scorer.held_out[2], blurred(scorer.held_out[2]))["lpips_drift"] > 0
-    assert scorer.drift(scorer.held_out[2], scorer.held_out[2])["lpips_drift"] == 0
+    assert scorer.drift(2, scorer.held_out[2])["lpips_drift"] == 0
+    assert scorer.drift(2, blurred(scorer.held_out[2]))["lpips_drift"] > 0
 
 
 def test_mode_collapse_moves_recall_and_diversity(scorer, floor):
@@ -126,12 +127,36 @@ def test_a_vanished_class_is_named(scholar, no_report, generator, vanished):
     assert bool(results("run")["warnings"]) == bool(vanished)
 
 
+class Blurred(Mixture):
+    """What a VAE makes of features: each class's mean, give or take a little."""
+
+    def sample(self, conditions):
+        return torch.stack([Mixture.sample(self, conditions) for _ in range(30)]).mean(0)
+
+
+@pytest.mark.parametrize(("generator", "collapsed"), [("Mixture", False), ("Blurred", True)])
+def test_only_a_collapsed_generator_is_named_on_features_like_photographs(scholar, no_report, generator, collapsed):
+    """Each picture is taken several times, and the test pictures on another day."""
+    random = np.random.default_rng(0)
+    centres, y = random.normal(size=(4, 200)), np.repeat(range(4), 24)
+
+    def shots(shift):
+        return centres[y] + shift + random.normal(size=(24, 200)).repeat(4, 0) + random.normal(0, 0.1, (96, 200))
+
+    np.savez("own.npz", x_train=shots(0), y_train=y, x_test=shots(random.normal(size=200)), y_test=y)
+    flags = f"--generator={__name__}:{generator}", "--solver=mlp", "--solver.steps=2", "--tasks=2"
+    scholar("train", "--data=own.npz", *flags, "--out=run")
+    assert ["collapsed" in warning for warning in results("run")["warnings"]] == [True, True] * collapsed
+
+
 def test_a_dead_loss_term_is_named(scholar, no_report):
     printed = scholar("train", *QUICK, "--addons=lwf", "--lwf.strength=0", "--tasks=2")
     assert "task 2: the loss term solver/lwf was zero throughout" in printed
 
 
-def test_quality_without_weights_says_unavailable_and_changes_no_checkpoint(scholar, no_report):
+def test_quality_without_weights_says_unavailable_and_changes_no_checkpoint(scholar, no_report, monkeypatch):
+    monkeypatch.setattr("gr_framework.evaluation.judge.JUDGE_STEPS", 100)
+    monkeypatch.setattr("gr_framework.evaluation.replay_quality.PROBE_STEPS", 2)
     scholar("train", *QUICK, "--tasks=2,1", "--out=run")
     before = {path: path.read_bytes() for path in Path("run/checkpoints").iterdir()}
     printed = scholar("quality", "run")

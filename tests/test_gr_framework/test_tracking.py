@@ -3,14 +3,18 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+import wandb
 import yaml
 from support import QUICK, SCRIPT, results, write_folders
 
 from gr_framework.cli.parser import parse
+from gr_framework.config.schema import Wandb
 from gr_framework.config.settings import flatten
 from gr_framework.runs.setup import set_up
+from gr_framework.runs.tracking import Tracker
 
 
 def test_without_a_key_or_a_terminal_the_real_client_logs_offline(tmp_path):
@@ -46,6 +50,48 @@ def test_the_users_images_are_sent_only_on_request(scholar, no_report, flags, pi
     assert not Path("run/samples/real.png").exists()
     scholar("train", "--from=run", "--data=digits", "--tasks=1", "--wandb.mode=offline", *flags, "--out=child")
     assert len(list(Path("child/wandb").glob("offline-run-*/files/**/*.png"))) == pictures
+
+
+def test_each_metric_has_one_rising_axis(scholar, no_report, monkeypatch):
+    axes, logged = [], []
+    monkeypatch.setattr("wandb.Run.define_metric", lambda _, name, step_metric: axes.append((name, step_metric)))
+    monkeypatch.setattr("wandb.Run.log", lambda _, values: logged.append(values))
+    scholar("train", *QUICK, "--solver.first_steps=110", "--tasks=1,1,1", "--wandb.mode=offline", "--out=run")
+    assert len(dict(axes)) == len(axes)
+    assert not any("*" in name for name, _ in axes)
+    assert (dict(axes)["solver/replay"], dict(axes)["accuracy"]) == ("solver/step", "task")
+    assert [values["solver/step"] for values in logged if "solver/step" in values] == [50, 100, 110, 140, 170]
+    assert {"accuracy_matrix", "confusion"} <= {key for values in logged for key in values}
+
+
+@pytest.mark.parametrize("mode", ["offline", "disabled"])
+def test_a_run_follows_the_callers_open_one(tmp_path, monkeypatch, mode):
+    monkeypatch.delenv("WANDB_MODE")
+    with wandb.init(mode=mode, project="theirs", dir=tmp_path) as theirs:
+        with Tracker(Wandb(), tmp_path, {}) as tracker:
+            assert (tracker.run and (tracker.run.project, tracker.run.offline)) == (
+                ("theirs", True) if mode == "offline" else None
+            )
+        assert wandb.run is theirs
+
+
+def test_a_run_inside_an_online_one_is_online(tmp_path, monkeypatch):
+    monkeypatch.delenv("WANDB_MODE")
+    monkeypatch.setattr("wandb.run", Mock(settings=Mock(mode="online"), offline=False, disabled=False))
+    monkeypatch.setattr("wandb.init", init := Mock(return_value=Mock(offline=False)))
+    Tracker(Wandb(), tmp_path, {})
+    assert init.call_args.kwargs["mode"] == "online"
+
+
+def test_wandbs_own_setting_turns_logging_off(tmp_path, monkeypatch):
+    monkeypatch.delenv("WANDB_MODE")
+    monkeypatch.setenv("WANDB_CONFIG_DIR", str(tmp_path))
+    (tmp_path / "settings").write_text("[default]\nmode = disabled\n")  # as `wandb disabled` writes it
+    wandb.teardown()
+    try:
+        assert Tracker(Wandb(), tmp_path, {}).run is None
+    finally:
+        wandb.teardown()
 
 
 def test_the_sweep_file_works_with_our_flags():
