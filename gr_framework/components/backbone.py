@@ -39,6 +39,7 @@ class Backbone(Component):
     adjustable: ClassVar[tuple[str, ...]] = tuple(Config.model_fields)
     widths: ClassVar[tuple[str, ...]] = ()  # the options that `scholar distill` may scale down
     needs_images: ClassVar[bool] = False  # so that no preset puts an encoder in front of it
+    large_images: ClassVar[bool] = False  # so that photographs are not shrunk to thumbnails for it
     merges = True  # its state belongs to outputs, which merging leaves alone
 
     def build(self, spec: DataSpec) -> int | None:

@@ -25,6 +25,7 @@ class ModuleSolver(Solver):
     body: nn.Module
     adjustable = (*Solver.adjustable, "backbone_lr")
     needs_images = True
+    large_images = True
 
     @property
     def pretrained(self) -> bool:

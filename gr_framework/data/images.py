@@ -16,6 +16,7 @@ from gr_framework.data.scale import Range
 
 SMALL_SIDE = 64  # images up to this size are learned as they are
 REDUCED_SIDE = 32  # and larger ones, when there is no encoder, at this size
+LARGE_SIDE = 224  # or, for a network that is made for large images, at up to this size
 SURVEYED = 200
 
 Fact = TypeVar("Fact")
@@ -54,10 +55,11 @@ class ImageFiles:
         heights, widths = zip(*(self._fact(read_size, file) for file in self._sample), strict=True)
         return 3 if self.has_colour() else 1, statistics.median_low(heights), statistics.median_low(widths)
 
-    def pixel_shape(self) -> tuple[int, int, int]:
+    def pixel_shape(self, large: bool = False) -> tuple[int, int, int]:
         """The shape at which these files are learned without an encoder."""
         channels, height, width = self.typical_shape
-        return (channels, height, width) if max(height, width) <= SMALL_SIDE else (channels, REDUCED_SIDE, REDUCED_SIDE)
+        kept_up_to, reduced = (LARGE_SIDE, LARGE_SIDE) if large else (SMALL_SIDE, REDUCED_SIDE)
+        return (channels, height, width) if max(height, width) <= kept_up_to else (channels, reduced, reduced)
 
     def has_colour(self) -> bool:
         return any(self._fact(_look, file)[3] for file in self._sample)

@@ -16,7 +16,8 @@ from gr_framework.data.pixels import as_pixels, checked_window, warn_of_grey
 from gr_framework.data.scale import Range
 from gr_framework.errors import ScholarError
 
-MAX_VALUES = 3 * 128 * 128  # per row, without an encoder: beyond it the networks outgrow memory
+MAX_VALUES = 3 * 128 * 128  # per row, without an encoder: beyond it the built-in networks outgrow memory
+MAX_LARGE_VALUES = 3 * 1024 * 1024  # for a network that is made for large images
 CHANNELS = (1, 3, 4)
 LARGEST = 1e30  # float32 must have room left for sums
 
@@ -72,8 +73,11 @@ def row_keys(x: Any) -> np.ndarray:
     return np.frombuffer(b"".join(content_hash(row.tobytes()) for row in rows), "<u8")
 
 
-def describe(x: Any, image_shape: tuple[int, ...] | None = None) -> DataSpec:
-    """The kind of data that `x` is. An encoder that takes any size gives its `image_shape`."""
+def describe(x: Any, image_shape: tuple[int, ...] | None = None, large: bool = False) -> DataSpec:
+    """The kind of data that `x` is.
+
+    An encoder that takes any size gives its `image_shape`. With `large`, the solver is made for large images.
+    """
     values = None if isinstance(x, ImageFiles) else arranged(x)
     extents, dtype = x.extents() if values is None else (scale.extents_of(values), values.dtype)
     images = values is None or (values.ndim == 4 and values.shape[1] in CHANNELS)
@@ -84,11 +88,10 @@ def describe(x: Any, image_shape: tuple[int, ...] | None = None) -> DataSpec:
     if values is not None and images and image_shape and low < 0:
         raise ScholarError(f"the encoder needs pixels, not values from {low:.3g} to {high:.3g}; leave out normalising")
     if values is None or (images and image_shape):
-        return DataSpec(image_shape or x.pixel_shape(), pixels=True, scale=shown)
-    if math.prod(values.shape[1:]) > MAX_VALUES:
-        raise ScholarError(
-            f"rows of {values[0].size} values exceed the limit of {MAX_VALUES}; use --encoder timm for images"
-        )
+        return DataSpec(image_shape or x.pixel_shape(large), pixels=True, scale=shown)
+    size, limit = values[0].size, MAX_LARGE_VALUES if large else MAX_VALUES
+    if size > limit:
+        raise ScholarError(f"rows of {size} values exceed the limit of {limit}; use --encoder timm for images")
     if images and (shown[0] == 0 and high >= 8192 if dtype == np.uint16 else shown == scale.BYTES):
         return DataSpec(values.shape[1:], pixels=True, scale=shown)
     spread = values.max(0).astype(np.float64) - values.min(0)

@@ -36,7 +36,7 @@ def encode(encoder: Encoder, inputs: Inputs, output: DataSpec, device: torch.dev
             rows = np.arange(start, min(start + BLOCK, len(inputs)))
             block = inputs[rows]
             if cache:
-                content = [block] if isinstance(block, Tensor) else (path.read_bytes() for path in block.paths)
+                content = [block] if isinstance(block, Tensor) else [block.shape, block.scale, *block.keys()]
                 encoded[rows] = cached(content_key([identity, content_key(content)]), partial(compute, block))
             else:
                 encoded[rows] = compute(block)

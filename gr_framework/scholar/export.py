@@ -49,7 +49,7 @@ def export(scholar: Scholar, path: Path, task: int | None) -> float:
     shape, pixels = scholar.spec.shape, scholar.spec.pixels
     with seeded("export"):
         x = torch.randn(5, *shape)
-    x = (255 * x.sigmoid()).byte().permute(0, 2, 3, 1).contiguous() if pixels else scholar.encoder.decode(x).float()
+    x = (255 * x.sigmoid()).byte().permute(0, 2, 3, 1).contiguous() if pixels else scholar.encoder.decode(x)
     axes = dict(enumerate(["rows", "height", "width"] if pixels else ["rows"]))
     example = x.repeat(1, 2, 3, 1)[:3] if pixels else x[:3]  # another size, so that the resize is traced
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

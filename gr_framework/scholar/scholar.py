@@ -238,7 +238,8 @@ class Scholar:
     def prepare(self, x: Any, y: Any, monitor: Monitor | None = None) -> None:
         """On the first task, build the networks and fit the encoder."""
         if self.spec is None:
-            spec = describe(x, self.encoder.image_shape(typical_shape(x)) if self.encoder.resizes else None)
+            image_shape = self.encoder.image_shape(typical_shape(x)) if self.encoder.resizes else None
+            spec = describe(x, image_shape, self.solver.large_images)
             self.build(spec)
             with seeded(self.seed, "initialise solver"):
                 self.solver.initialise()

@@ -39,6 +39,9 @@ class Objective:
 def optimise(
     phase: str, task: int, seed: int, settings: Training, objectives: Sequence[Objective], monitor: Monitor
 ) -> None:
+    # glibc hands freed memory back to the system, and faults it in again at every step, unless it has seen
+    # a block this large come and go ("dynamic mmap threshold" in mallopt(3); measured in docs/speed.md).
+    torch.empty(30 * 2**20, dtype=torch.uint8)
     learners = [_Learner(objective, settings) for objective in objectives]
     state = {f"{n}.{key}": value for n, learner in enumerate(learners) for key, value in learner.state().items()}
     saved, first_step = monitor.recall(phase), 0

@@ -2,16 +2,18 @@
 
 import copy
 import io
+import re
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import QUICK, digits, make, taught, tiny_scholar
+from support import QUICK, SCRIPT, digits, make, taught, tiny_scholar
 
 import gr_framework
-from gr_framework import Scholar, ScholarError
+from gr_framework import Network, Scholar, ScholarError
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +66,21 @@ def test_saving_adds_to_a_scholars_own_folder_and_replaces_no_other(scholar, no_
     taught(mine, (2,)).save("mine")
     taught(Scholar.load("mine"), (3,)).save("mine")
     assert Scholar.load("mine").classes == [0, 1, 2, 3]
+
+
+def test_the_tutorial_runs(scholar, no_report):
+    page, names = (SCRIPT.parents[1] / "docs/tutorial.md").read_text(), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
+    assert names["evaluator"].results["final_accuracy"] == names["scholar"].score(names["testing"]) > 0.9
+    assert min(names["accuracy"].values()) > 0.8
+    assert Path("digits-report/report.html").exists()
+
+
+def test_a_users_network_gets_photographs_at_its_own_size(tmp_path):
+    photographs = np.random.default_rng(0).integers(256, size=(4, 3, 240, 300), dtype=np.uint8)
+    module = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(2), torch.nn.Flatten())
+    for x, shape in ((photographs, (3, 240, 300)), ([tmp_path / "a.png"] * 4, (3, 224, 224))):
+        Image.fromarray(photographs[0].transpose(1, 2, 0)).save(tmp_path / "a.png")
+        scholar = Scholar(None, Network(module, epochs=1))
+        scholar.learn(x, [0, 1, 0, 1])
+        assert scholar.spec.shape == shape
