@@ -16,12 +16,12 @@ from torch import Tensor, nn
 from torch.func import functional_call, vjp, vmap
 
 from gr_framework import Lesson, Rows, ScholarError, as_float, spread
-from solvers.addons.tracing import LINEAR, Call, recording, survey, trainable
+from solvers.addons.layerwise import Magnitude, layer_sums
+from solvers.addons.tracing import LINEAR, recording, survey, trainable
 
 MOST_ROWS = 128
 MEMORY = 2**31  # bytes for one batch's activations and per-row gradients
 
-Magnitude = Callable[[Tensor], Tensor]
 Terms = Callable[[Tensor], Tensor]  # logits (n, outputs) -> (n, k): the k numbers to differentiate for each row
 Sums = Iterator[tuple[Tensor, Tensor]]  # parameters, each with a part of its sum over the rows
 
@@ -105,20 +105,11 @@ def _by_layer(
             if call.layer in factors:
                 factors[call.layer] += magnitude(gradient)
             else:
-                yield from _named(trainable(call.layer), _within_layer(call, gradient, magnitude))
+                yield from _named(trainable(call.layer), layer_sums(call, gradient, magnitude))
     for call in calls:
         if (factor := factors.get(call.layer)) is not None:
             sums = {"weight": factor.T @ magnitude(call.input), "bias": factor.sum(0)}
             yield from _named(trainable(call.layer), sums)
-
-
-def _within_layer(call: Call, gradient: Tensor, magnitude: Magnitude) -> dict[str, Tensor]:
-    values = {name: parameter.detach() for name, parameter in call.layer.named_parameters()}
-
-    def one_row(x: Tensor, upstream: Tensor) -> dict[str, Tensor]:
-        return vjp(lambda weights: functional_call(call.layer, weights, x[None]), values)[1](upstream[None])[0]
-
-    return {name: magnitude(each).sum(0) for name, each in vmap(one_row)(call.input, gradient).items()}
 
 
 def _vectorised(

@@ -8,7 +8,7 @@ from torch.nn.utils import parametrizations, prune
 from torch.utils.checkpoint import checkpoint
 
 from gr_framework import ScholarError
-from solvers.addons import sensitivity
+from solvers.addons import layerwise, sensitivity
 from solvers.addons.ewc import EWC
 from solvers.addons.mas import squared_norm
 from solvers.addons.sensitivity import mean_sensitivity
@@ -145,6 +145,23 @@ def test_any_network_equals_brute_force(name, method):
 def test_plain_layers_keep_the_quick_way_beside_awkward_ones(name):
     network = NETWORKS[name]().eval()
     assert survey(network, torch.randn(SIZE, SIZE, SIZE)).layers == [network.first, network.head]
+
+
+@pytest.mark.parametrize("method", MEASURES)
+def test_wide_convolutions_equal_brute_force(monkeypatch, method):
+    monkeypatch.setattr(layerwise, "WIDE", 0)
+    monkeypatch.setattr(layerwise, "CACHED", 300)
+    torch.manual_seed(0)
+    convolutions = [
+        nn.Conv2d(2, 4, (3, 2), stride=(1, 2), padding=(2, 1), dilation=(2, 1)),
+        nn.Conv2d(4, 4, 3, padding=1, groups=2),
+        nn.Conv2d(4, 4, 3, padding=1, padding_mode="reflect"),
+        nn.Conv2d(4, 4, 3, padding="same"),
+        nn.Conv2d(4, 3, 4, bias=False),  # leaves one position
+    ]
+    network, x = nn.Sequential(*convolutions, nn.Flatten()), torch.randn(7, 2, 4, 6)
+    measured = mean_sensitivity(network, x, *MEASURES[method])
+    torch.testing.assert_close(measured, brute_force(network, x, method), rtol=1e-3, atol=1e-7)
 
 
 def test_batches_shrink_to_fit_the_memory(monkeypatch):
