@@ -102,6 +102,6 @@ def estimate_old_accuracy(scholar: Scholar, conditions: int) -> float | None:
     if not (scholar.generator and scholar.generator.conditional):
         return None
     with seeded(scholar.seed, "estimate"):
-        wanted = spread(torch.ones(conditions), 100 * conditions).to(scholar.device)
+        wanted = spread(torch.ones(conditions), min(100 * conditions, max(2000, conditions))).to(scholar.device)
         scores = scholar.classifier.scores(scholar.generator.draw(wanted), scholar.syllabus.task_of[wanted])
     return float((scores.argmax(1) == scholar.syllabus.output_of[wanted]).float().mean())

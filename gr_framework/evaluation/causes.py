@@ -10,6 +10,7 @@ from torch import Tensor
 from gr_framework.components.component import Component
 from gr_framework.components.generator import Generator
 from gr_framework.components.lesson import Lesson
+from gr_framework.components.network import Network
 from gr_framework.components.solver import ClosedFormSolver
 from gr_framework.data.inputs import as_float
 from gr_framework.data.stream import Stream
@@ -49,11 +50,16 @@ class Playback(Generator):
         return self.rows_at(start + torch.randint_like(size, 2**62) % size)
 
 
-def can_split(scholar: Scholar, stream: Stream) -> bool:
-    """The solver must have replayed, and each of the scholar's conditions must come from one task of `stream`."""
+def can_split(scholar: Scholar, stream: Stream, module: Network | None) -> bool:
+    """The solver must have replayed, and each of the scholar's conditions must come from one task of `stream`.
+
+    If the solver is the user's own, `module` must be it as it was at the start: no checkpoint holds that.
+    """
+    if isinstance(scholar.solver, ClosedFormSolver) or (isinstance(scholar.solver, Network) and module is None):
+        return False
     taught = [(task, str(label)) for task in range(len(stream)) for label in stream.labels(task)]
     known = [(condition.task, str(condition.label)) for condition in scholar.syllabus.conditions]
-    return len(stream) > 1 and set(taught) == set(known) and not isinstance(scholar.solver, ClosedFormSolver)
+    return len(stream) > 1 and set(taught) == set(known)
 
 
 def newest_samples(scholar: Scholar, final: Scholar) -> Pools:
@@ -70,28 +76,31 @@ def newest_samples(scholar: Scholar, final: Scholar) -> Pools:
     return {number: found[number] if len(found[number]) else pools[number] for number in newest}
 
 
-def split_distance(scholar: Scholar, stream: Stream, real: Pools, when_new: Pools, reached: float) -> dict[str, float]:
-    """The accuracy of joint training, the `reached` one, and three parts that add up to their difference."""
+def split_distance(
+    scholar: Scholar, stream: Stream, real: Pools, when_new: Pools, module: Network | None
+) -> dict[str, float]:
+    """The accuracies of joint training and of `scholar`, and three parts that add up to their difference."""
+
+    def retrained(generator: Generator | None, addons: list[Any], replay: Replay) -> float:
+        assert scholar.spec is not None
+        solver, encoder = module or _untrained(scholar.solver), _untrained(scholar.encoder)
+        settings: dict[str, Any] = {"scenario": scholar.scenario, "seed": scholar.seed, "device": str(scholar.device)}
+        other = Scholar(generator, solver, addons, replay=replay, encoder=encoder, **settings)
+        other.build(scholar.spec)
+        other.encoder = scholar.encoder
+        for data in map(stream.train, range(len(stream))):
+            other.learn(data.x, data.y)
+        return _final_accuracy(other, stream)
+
     addons = [_untrained(addon) for addon in scholar.addons]
-    joint = _retrained(scholar, stream, None, ["joint"], Replay())
-    on_real = _retrained(scholar, stream, Playback(scholar, real), addons, scholar.replay)
-    on_new = _retrained(scholar, stream, Playback(scholar, when_new), addons, scholar.replay)
+    joint, reached = retrained(None, ["joint"], Replay()), _final_accuracy(scholar, stream)
+    on_real = retrained(Playback(scholar, real), addons, scholar.replay)
+    on_new = retrained(Playback(scholar, when_new), addons, scholar.replay)
     parts = {"lacked": on_real - on_new, "lost": on_new - reached, "solver": joint - on_real}
     return {"joint": joint, "accuracy": reached, **parts}
 
 
-def _retrained(like: Scholar, stream: Stream, generator: Generator | None, addons: list[Any], replay: Replay) -> float:
-    """The final accuracy of a scholar with the same solver and seed."""
-    assert like.spec is not None
-    settings: dict[str, Any] = {"scenario": like.scenario, "seed": like.seed, "device": str(like.device)}
-    scholar = Scholar(
-        generator, _untrained(like.solver), addons, replay=replay, encoder=_untrained(like.encoder), **settings
-    )
-    scholar.build(like.spec)
-    scholar.encoder = like.encoder
-    for task in range(len(stream)):
-        data = stream.train(task)
-        scholar.learn(data.x, data.y)
+def _final_accuracy(scholar: Scholar, stream: Stream) -> float:
     counts = (confusion(scholar, stream.test(task), task + 1) for task in range(len(stream)))
     return accuracy(*map(class_scores, counts)) or 0
 

@@ -70,6 +70,8 @@ def _accuracy(run: Record) -> Section:
 
 def _quality(run: Record, quality: Json) -> Section:
     section = Section(run.folder, "Replay quality", quality_basis(run.results), caption(quality))
+    if run.results.get("hold_out_learned"):
+        section.note += " The generator has learned the held-out rows too, which flatters “train on generated”."
     section.table("quality-by-task", "After each task", table_by_task(quality))
     by_class = quality_table("Class", [(row["class"], [row]) for row in final_rows(quality)], quality)
     section.table("quality-by-class", "Each class, at the end", by_class)

@@ -36,7 +36,8 @@ def task_rows(results: Mapping[str, Any]) -> list[tuple[Any, ...]]:
 
 def finding(results: Mapping[str, Any]) -> str:
     tasks = len(results["accuracy_matrix"])
-    scope = "the new classes' " if results["first_task"] > 1 else ""
+    has_old_rows = results.get("old_accuracy") is not None
+    scope = "" if results["first_task"] == 1 else "the new " if has_old_rows else "the new classes' "
     text = f"Final accuracy {percent(results['final_accuracy'])} on {scope}{results['scored_on']} data"
     text += f" after {tasks} task{'s' * (tasks > 1)} ({results['scenario']}-IL, mean over rows"
     text += f"; {percent(results['task_mean_accuracy'])} over tasks)" if tasks > 1 else ")"

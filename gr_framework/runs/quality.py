@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from gr_framework.components.network import Network
 from gr_framework.console import warn
-from gr_framework.data.stream import Stream
 from gr_framework.errors import ScholarError
 from gr_framework.evaluation.accuracy import accuracy
 from gr_framework.evaluation.causes import can_split, newest_samples, split_distance
@@ -23,7 +24,7 @@ from gr_framework.reports.quality import means_by
 from gr_framework.reports.records import Json, Record
 from gr_framework.reports.run import write_run_report
 from gr_framework.runs.finished import saved_logging, saved_options, saved_results, saved_stream
-from gr_framework.runs.setup import encode_stream
+from gr_framework.runs.setup import Setup, encode_stream
 from gr_framework.runs.tracking import Tracker
 from gr_framework.scholar.scholar import Scholar
 from gr_framework.training.rows import Rows
@@ -31,18 +32,22 @@ from gr_framework.training.rows import Rows
 
 def score_replay(
     run: Path,
-    data: str | list[str] | Stream | None = None,
+    data: str | list[str] | None = None,
     lpips: bool = True,
     causes: bool = True,
     device: str = "auto",
     trust_code: bool = False,
+    setup: Setup | None = None,
 ) -> dict[str, Any]:
-    """Write quality.json, add it to the report, and return it."""
+    """Write quality.json, add it to the report, and return it. `setup` has any objects that the run was given."""
     results, options = saved_results(run), saved_options(run)
-    final = Scholar.load(run, device=device, trust_code=trust_code)
+    given = setup.config.make_scholar().solver if setup else None
+    module = given if isinstance(given, Network) else None
+    load = partial(Scholar.load, run, solver=module, device=device, trust_code=trust_code)
+    final = load()
     if final.generator is None or options is None:
         raise ScholarError(f"{run} has no generator, so it has no replay to score")
-    stream = encode_stream(data if isinstance(data, Stream) else saved_stream(run, data), final, options.cache)
+    stream = encode_stream(setup.stream if setup else saved_stream(run, data), final, options.cache)
     first_task, tasks = results["first_task"], range(len(stream))
     train = _joined(real_samples(final, enumerate(map(stream.train, tasks), first_task)), "training")
     test = _joined(real_samples(final, enumerate(map(stream.test, tasks), first_task), SAMPLES), "test")
@@ -55,19 +60,19 @@ def score_replay(
             warn(status := f"unavailable: {error}")
     judge = Judge(train, spatial, final.device, cache=options.may_expose(options.cache))
     scorer = SampleScorer(train, test, spatial, judge, perceptual)
-    causes = causes and can_split(final, stream)
+    causes = causes and can_split(final, stream, module)
 
     rows = []
     when_new: dict[int, Tensor] = {}
     for entry in tqdm(Record(run, results).history, "scoring tasks", leave=False, disable=None):
-        scholar = Scholar.load(run, entry["task"], device=device, trust_code=trust_code)
+        scholar = load(entry["task"])
         rows += _score_task(scholar, scorer, entry, first_task)
         if causes:
             when_new |= newest_samples(scholar, final)
     floor = [{"condition": number, **scorer.floor(number)} for number in scorer.training]
     quality = {"feature_space": judge.description, "lpips": status, "rows": rows, "floor": floor}
     if causes:
-        quality["causes"] = split_distance(final, stream, scorer.training, when_new, results["final_accuracy"])
+        quality["causes"] = split_distance(final, stream, scorer.training, when_new, module)
     write_json(run / "quality.json", quality)
     write_run_report(run, results)
 

@@ -65,8 +65,8 @@ def run_here(jobs: Sequence[Job]) -> Outcomes:
                     from gr_framework.runs.quality import score_replay
 
                     setup = set_up(job.in_memory, trust_code=True)
-                    device = setup.config.run.device
-                    score_replay(job.out, setup.stream, lpips=job.quality == "full", device=device, trust_code=True)
+                    lpips, device = job.quality == "full", setup.config.run.device
+                    score_replay(job.out, lpips=lpips, device=device, trust_code=True, setup=setup)
             except ScholarError as failure:
                 error = str(failure)
         yield job, error

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from support import digits, results
+from torch import nn
 
 from generators.mixture import Mixture
 from gr_framework import study
@@ -165,15 +166,21 @@ def test_scenarios_are_not_ranked_together(tmp_path, in_process, no_figures):
     assert [(row["scenario"], row["difference"]) for row in rows] == [("class", 0), ("task", 0)]
 
 
+class Pixels(nn.Flatten):
+    pass
+
+
 def test_objects_and_data_in_memory(tmp_path, no_report, no_figures, quick_judge):
     generators = [Mixture(rank=1), Mixture(rank=2)]
-    settings = {"data": digits(0, 1, 2), "tasks": 2, "solver": "mlp", "mlp": {"steps": 2, "hidden": [8]}}
+    settings = {"data": digits(0, 1, 2), "tasks": 2, "solver": Pixels(), "solver.steps": 2}
     rows = study(tmp_path, generators=generators, baselines=False, **settings)
     assert [row["configuration"] for row in rows] == ["Mixture(rank=1)", "Mixture(rank=2)"]
     assert rows[0]["generator_bytes"] < rows[1]["generator_bytes"]
     assert rows[0]["recall"] is not None
     assert not list(tmp_path.rglob("*.png"))
-    assert "Samples" not in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "Samples" not in page
+    assert "Why it forgot" in page
 
 
 def test_an_edited_plug_in_is_run_again(tmp_path, in_process, no_figures, monkeypatch):
