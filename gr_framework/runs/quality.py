@@ -70,7 +70,7 @@ def score_replay(
         if causes:
             when_new |= newest_samples(scholar, final)
     floor = [{"condition": number, **scorer.floor(number)} for number in scorer.training]
-    quality = {"feature_space": judge.description, "lpips": status, "rows": rows, "floor": floor}
+    quality: dict[str, Any] = {"feature_space": judge.description, "lpips": status, "rows": rows, "floor": floor}
     if causes:
         quality["causes"] = split_distance(final, stream, scorer.training, when_new, module)
     write_json(run / "quality.json", quality)

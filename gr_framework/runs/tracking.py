@@ -28,7 +28,7 @@ class Tracker:
             self.wandb = wandb
             if (mode := self._settled(mode)) == "disabled":
                 return
-            details = self._placement(options) | {
+            details: dict[str, Any] = self._placement(options) | {
                 "name": options.name or folder.resolve().name,
                 "job_type": job,
                 "dir": folder,
@@ -39,7 +39,7 @@ class Tracker:
                 ),
             }
             try:
-                self.run = wandb.init(mode=mode, **details)
+                self.run = wandb.init(mode="online" if mode == "online" else "offline", **details)
             except wandb.Error as error:
                 warn(f"W&B did not answer, so this run is logged offline: {error}")
                 self.run = wandb.init(mode="offline", **details)

@@ -20,7 +20,8 @@ class Seeds(NamedTuple):
 
 def paired_seeds(seeds: Numbers, order_seeds: Numbers, default: int) -> list[Seeds]:
     """The first seed with the first order, and so on. Crossing them would make runs depend on each other."""
-    learning, orders = _numbers("--seeds", seeds) or [default], _numbers("--order-seeds", order_seeds) or [None]
+    learning = _numbers("--seeds", seeds) or [default]
+    orders: list[int | None] = [*_numbers("--order-seeds", order_seeds)] or [None]
     if len(learning) == 1 or len(orders) == 1:
         return list(dict.fromkeys(Seeds(seed, order) for seed in learning for order in orders))
     if len(learning) != len(orders):
