@@ -84,7 +84,7 @@ def _name_objects(flags: Settings) -> tuple[Settings, Settings, dict[str, Compon
         if not isinstance(value, nn.Module):
             return value
         value = as_solver(value) if kind == "solver" else value
-        if not isinstance(value, registry.base_class(kind)):
+        if not (isinstance(value, Component) and isinstance(value, registry.base_class(kind))):
             raise ScholarError(f"{type(value).__name__} is no {kind}; give a name, or a gr_framework.{kind.title()}")
         objects[name := registry.name_of(kind, value)] = value
         options.update(flatten({registry.section_of(name): value.config.model_dump(exclude_unset=True)}))
@@ -114,7 +114,8 @@ def _suits(name: str, listed: Sequence[str], settings: Settings, given: Settings
     generator = settings.get("generator")
     fed = not solver.needs_likelihood
     if not fed and not is_none(generator):
-        fed = (objects.get(str(generator)) or registry.find("generator", str(generator))()).has_likelihood
+        made: Any = objects.get(str(generator)) or registry.find("generator", str(generator))()
+        fed = made.has_likelihood
     return fed and not split_commas(settings.get("addons") or "")
 
 

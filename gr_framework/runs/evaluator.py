@@ -1,5 +1,6 @@
 """Scoring every task so far after each one, for a run and for a loop of `learn` calls alike."""
 
+import copy
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,7 +12,7 @@ from gr_framework.data.dataset import Split
 from gr_framework.data.labels import Label, index_labels
 from gr_framework.data.objects import labelled
 from gr_framework.errors import ScholarError
-from gr_framework.evaluation.accuracy import accuracy, class_scores, confusion, summarise
+from gr_framework.evaluation.accuracy import accuracy, class_scores, confusion, gain_over_chance, summarise
 from gr_framework.files import write_json
 from gr_framework.reports.run import write_run_report
 from gr_framework.runs.folder import FORMAT
@@ -31,6 +32,7 @@ class Evaluator:
         self.scholar, self.data, self.scored_on = scholar, data, scored_on
         self._tests: list[tuple[int, Split]] = []
         self._history: History = []
+        self._previous: Scholar | None = None
         self._first_task, self._clock = scholar.syllabus.tasks + 1, time.monotonic()
 
     def add_task(self, x: Any, y: Any = None) -> float | None:
@@ -41,6 +43,10 @@ class Evaluator:
         test = self.scholar.syllabus.tasks, Split(self.scholar.encode(x), y)
         scores = score_tasks(self.scholar, [*self._tests, test])
         self._tests.append(test)
+        if self._previous:  # forward transfer: the scholar as it was, on the task that it had not met
+            self._history[-1]["next_task_gain"] = gain_over_chance(self._previous, test[1])
+        if self.scholar.scenario == "domain":
+            self._previous = twin_of(self.scholar)
         task, classes = self._first_task + len(self._history), index_labels(y, len(y))[0]
         add_entry(self._history, self.scholar, task, classes, self._clock, scores)
         self._clock = time.monotonic()
@@ -63,6 +69,11 @@ class Evaluator:
         write_run_report(folder, results)
         write_json(folder / "results.json", results)
         return folder / "report.html"
+
+
+def twin_of(scholar: Scholar) -> Scholar:
+    """A copy that shares the frozen encoder."""
+    return copy.deepcopy(scholar, {id(scholar.encoder): scholar.encoder})
 
 
 def score_tasks(scholar: Scholar, tests: Iterable[tuple[int, Split]]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gr_framework.data.arrays import read_unlabelled
+from gr_framework.data.decoding import File
 from gr_framework.data.folders import find_images
 from gr_framework.data.images import ImageFiles
 from gr_framework.errors import ScholarError
@@ -37,12 +38,12 @@ def label_inputs(scholar: Scholar, inputs: Sequence[Path], task: int | None, fal
     return Table(("path", "label", "probability", "novelty")[: len(rows[0])], rows)
 
 
-def _chunks(paths: Sequence[Path]) -> Iterator[tuple[list[str], object]]:
-    for is_array, group in groupby(paths, lambda path: path.suffix.lower() == ".npz"):
+def _chunks(paths: Sequence[File]) -> Iterator[tuple[list[str], object]]:
+    for is_array, group in groupby(paths, lambda path: str(path).lower().endswith(".npz")):
         files = list(group)
         if is_array:
             for path in files:
-                x = read_unlabelled(path)
+                x = read_unlabelled(Path(str(path)))
                 yield [f"{path}[{row}]" for row in range(len(x))], x
         else:
             for start in range(0, len(files), CHUNK):

@@ -1,6 +1,5 @@
 """One run: learn each task of a stream, and after each evaluate, check and save."""
 
-import copy
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +17,7 @@ from gr_framework.reports.run import write_run_report
 from gr_framework.reports.summary import show_results
 from gr_framework.runs import format1
 from gr_framework.runs.after_task import finish_task
-from gr_framework.runs.evaluator import results_of
+from gr_framework.runs.evaluator import results_of, twin_of
 from gr_framework.runs.finished import saved_results
 from gr_framework.runs.folder import RunFolder, default_folder
 from gr_framework.runs.recorder import Recorder
@@ -61,7 +60,7 @@ def _learn(folder: RunFolder, clock: float) -> dict[str, Any]:
     _check(scholar, setup, start)
     _announce(scholar, folder)
     stream = encode_stream(setup.stream, scholar, config.run.cache)
-    scored = copy.deepcopy(scholar, {id(scholar.encoder): scholar.encoder}) if setup.learns_hold_out else scholar
+    scored = twin_of(scholar) if setup.learns_hold_out else scholar
     checks = ReplayChecks(stream, setup.first_task)
     wait_for_all_ranks()
     with folder.claimed(), Tracker(config.wandb, folder.path, config.to_dict()) as tracker:

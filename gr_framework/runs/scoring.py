@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gr_framework.config.schema import RunOptions
 from gr_framework.console import percent, say, show_table, some, warn
 from gr_framework.data.dataset import Dataset, Split
 from gr_framework.data.holdout import Subset, positions_by_value
@@ -31,9 +32,9 @@ def evaluate(
     **opening: Any,
 ) -> None:
     scholar, options = open_run(run, after_task, **opening), saved_options(run)
-    dataset = read_dataset(data, classes or (options and options.classes)).spelled_like(scholar.classes)
+    dataset = read_dataset(data, classes or (options.classes if options else None)).spelled_like(scholar.classes)
     ledger = learned_rows(run, scholar.syllabus.tasks, dataset)
-    earlier = _parent(scholar, ledger, parent, options and options.parent, options and options.after_task, **opening)
+    earlier = _parent(scholar, ledger, parent, options, **opening)
     test, notes = _unlearned(dataset, ledger, f"{run} has learned every row of {data}")
     test = Split(scholar.encode(test.x), test.y)  # a parent has the same frozen encoder
     counts = _confusion(scholar, test)
@@ -67,16 +68,16 @@ def _unlearned(dataset: Dataset, ledger: Ledger, all_learned: str) -> tuple[Spli
 
 
 def _parent(
-    scholar: Scholar, ledger: Ledger, named: Path | None, recorded: str | None, task: int | None, **opening: Any
+    scholar: Scholar, ledger: Ledger, named: Path | None, options: RunOptions | None, **opening: Any
 ) -> Scholar | None:
     """The version to compare with: the one named, or the run that this one went on from."""
-    if named is None and recorded is None:
+    folder = named or (Path(options.parent) if options and options.parent else None)
+    if folder is None:
         return None
-    folder = named or Path(str(recorded))
     if not (named or saved_tasks(folder)):
         warn(f"the parent run is no longer at {folder}; give --parent to compare with it")
         return None
-    task = task if task in saved_tasks(folder) else None
+    task = options.after_task if options and options.after_task in saved_tasks(folder) else None
     parent = open_run(folder, task, **opening)
     conditions = parent.syllabus.conditions
     is_recorded = checkpoint_key(read_manifest(folder, task)) in ledger.ancestors

@@ -1,15 +1,13 @@
 """Kills, Ctrl-C, full disks and damaged checkpoints."""
 
 import json
-import resource
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import filelock
 import numpy as np
 import pytest
+from saboteur import limit_files, sabotaged, signal_before
 from support import INSTANT, QUICK, digits, results, same_scholar, taught, tiny_scholar
 
 from gr_framework import Scholar, ScholarError
@@ -18,25 +16,13 @@ from gr_framework.cli import main
 FLAGS = ["train", "--tasks=3", "--vae.steps=110", "--vae.hidden=16", "--vae.average=0.9", "--solver=cnn"]
 FLAGS += ["--cnn.channels=4", "--cnn.steps=110", "--cnn.batch_size=8", "--addons=ewc,bic", "--snapshot-seconds=1e-9"]
 
-# Runs the real command, and sends it a real signal just before a chosen file is put in place.
-SABOTEUR = """
-import os, sys
-from gr_framework.cli import main
-number, name, left = int(sys.argv[1]), sys.argv[2], [int(sys.argv[3])]
-def audit(event, arguments):
-    if event == "os.rename" and name in str(arguments[1]):
-        left[0] -= 1
-        if left[0] == 0:
-            os.kill(os.getpid(), number)
-sys.addaudithook(audit)
-sys.exit(main(sys.argv[4:]))
-"""
-
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     run = tmp_path_factory.mktemp("unbroken")
-    assert main([*FLAGS, f"--out={run}"]) == 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gr_framework.runs.runner.write_run_report", lambda *_: None)
+        assert main([*FLAGS, f"--out={run}"]) == 0
     return run
 
 
@@ -50,10 +36,9 @@ def unbroken(tmp_path_factory):
     ],
 )
 def test_the_same_command_ends_as_an_unbroken_run(scholar, no_report, unbroken, number, file, count, resumes_at):
-    command = [sys.executable, "-c", SABOTEUR, str(int(number)), file, str(count), *FLAGS, "--out=run"]
-    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL))
-    assert done.returncode == (130 if number == signal.SIGINT else -number)
-    assert "Traceback" not in done.stderr
+    code, errors = sabotaged([*FLAGS, "--out=run"], signal_before, number, file, count)
+    assert code == (130 if number == signal.SIGINT else -number)
+    assert "Traceback" not in errors
     assert Scholar.load("run", 1).syllabus.tasks == 1
     logged = len(Path("run/metrics.jsonl").read_text().splitlines())
 
@@ -68,13 +53,9 @@ def test_the_same_command_ends_as_an_unbroken_run(scholar, no_report, unbroken, 
 
 
 def test_a_full_disk_loses_no_finished_task(scholar, no_report):
-    def little_room():  # the generator's file grows past this on the third task
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-
-    command = [sys.executable, "-B", "-m", "gr_framework", "train", *QUICK, "--out=run"]
-    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=little_room)
-    assert done.returncode == 2
-    assert done.stderr.splitlines()[-1].startswith("error: cannot write")
+    code, errors = sabotaged(["train", *QUICK, "--out=run"], limit_files, 30_000)  # the generator's file outgrows it
+    assert code == 2
+    assert errors.splitlines()[-1].startswith("error: cannot write")
     assert Scholar.load("run", 1).classes[:2] == [0, 1]
     assert "Resuming" in scholar("train", *QUICK, "--out=run")
 

@@ -68,3 +68,15 @@ def test_a_loop_of_learn_calls_gets_the_results_of_a_run(scholar, no_report):
         evaluator.add_task(*digits(0))
     with pytest.raises(ScholarError, match="holds a run"):
         evaluator.report("run")
+
+
+def test_a_loop_measures_forward_transfer_in_domain_il():
+    learner = Scholar(None, "nearest-mean", scenario="domain")
+    evaluator = Evaluator(learner)
+    (x, y), (test_x, test_y) = digits(0, 1, 7, 8), digits(0, 1, 7, 8, each=10, part="test")
+    learner.learn(x[:60], y[:60])
+    evaluator.add_task(test_x[:20], test_y[:20])
+    unmet = learner.score(test_x[20:], test_y[20:] % 2)
+    learner.learn(x[60:], y[60:] % 2)
+    evaluator.add_task(test_x[20:], test_y[20:] % 2)
+    assert evaluator.results["forward_transfer"] == pytest.approx(unmet - 1 / 2)
