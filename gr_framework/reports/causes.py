@@ -31,7 +31,7 @@ def largest_cause(name: str, seeds: Sequence[Json]) -> str:
     points = {part: 100 * fmean(causes[part] for causes in seeds) for part in PARTS}
     distance = sum(points.values())
     if distance < 0.05:
-        return f"{name} is as accurate as joint training."
+        return f"{name} is at least as accurate as joint training."
     largest, second = sorted(points, key=points.__getitem__, reverse=True)[:2]
     lead = confidence_interval([causes[largest] - causes[second] for causes in seeds])
     doubt = ", from one seed" if lead.margin is None else "" if lead.above_zero else ", within noise of the next"
