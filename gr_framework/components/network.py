@@ -40,7 +40,7 @@ class Network(ModuleSolver):
         elif self.config.layers is None:
             raise ScholarError(
                 "this solver is your own module, whose code no file holds; in Python, pass a fresh one: "
-                "Scholar.load(folder, solver=module), or Scholar(generator, module) to start anew"
+                "Scholar.load(folder, solver=module). Commands need it as a plug-in: see docs/networks.md"
             )
 
     def __repr__(self) -> str:

@@ -6,8 +6,10 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
-from gr_framework import Fraction, Lesson, Penalty, Spring
+from gr_framework import Classifier, Fraction, Lesson, ModuleSolver, Penalty, Spring
 from solvers.addons.sensitivity import TaskLogits, mean_sensitivity, some_rows
+
+MODULE_STRENGTH = 30.0  # a deep network has a far larger Fisher than a confident MLP, and 1e6 would stop it learning
 
 
 class EWC(Penalty):
@@ -22,6 +24,11 @@ class EWC(Penalty):
 
     config: Config
     terms = ("ewc",)
+
+    def build(self, classifier: Classifier) -> None:
+        if isinstance(classifier.solver, ModuleSolver) and "strength" not in self.config.model_fields_set:
+            self.config = self.config.model_copy(update={"strength": MODULE_STRENGTH})
+        super().build(classifier)
 
     def measure(self, lesson: Lesson) -> list[Tensor]:
         """F = mean over rows of sum_c p(c|x) (d log p(c|x) / d theta)^2."""

@@ -1,11 +1,12 @@
 """Users' own modules and timm's models as solvers."""
 
 import copy
+import re
 from pathlib import Path
 
 import pytest
 import torch
-from support import ADDONS, accuracy_on, digits, make, same_scholar, same_state, taught, tiny_scholar
+from support import ADDONS, SCRIPT, accuracy_on, digits, make, same_scholar, same_state, taught, tiny_scholar
 from torch import nn
 
 from gr_framework import Network, Scholar, ScholarError
@@ -66,7 +67,7 @@ def resnet():
 def test_a_vit_and_a_resnet_learn_and_reload(tmp_path, build, generator, ewc):
     torch.manual_seed(0)
     solver = Network(build(), steps=60 if build is vit else 25, batch_size=16, lr=1e-2, backbone_lr=3e-3)
-    addons = [EWC(strength=100, samples=16)] * ewc
+    addons = [EWC(samples=16)] * ewc
     scholar = taught(tiny_scholar(generator, addons, solver, scenario="class" if generator else "task"), (0, 1), (2, 3))
     assert accuracy_on(scholar, 0, 1, task=1) > 0.7 and accuracy_on(scholar, 2, 3, task=2) > 0.7
     scholar.save(tmp_path)
@@ -119,6 +120,13 @@ def test_a_chain_of_standard_layers_loads_unaided(scholar, refused):
     scholar("distill", "run", "--out", "small", "--solver", "mlp", "--distill.steps=2")
 
 
+def test_the_documented_plug_in_trains_and_loads(scholar, no_report):
+    (code,) = re.findall(r"# my_net.py\n(.*?)```", (SCRIPT.parents[1] / "docs/networks.md").read_text(), re.S)
+    Path("my_net.py").write_text(f"from torch.nn import Flatten as MyNet\n{code}")
+    scholar("train", *TIMM[2:], "--solver", "my_net:Mine", "--out", "run")
+    assert len(Scholar.load("run", trust_code=True).classes) == 10
+
+
 def test_a_blueprint_is_exact_or_absent():
     layer, hooked = nn.Linear(2, 2), nn.ReLU()
     hooked.register_forward_hook(lambda *_: None)
@@ -169,6 +177,11 @@ def test_every_add_on_works_or_says_why_not(tmp_path, addon):
         return
     taught(scholar, (0, 1), (2, 3), each=12).save(tmp_path)
     assert torch.equal(Scholar.load(tmp_path, solver=Own()).predict_proba(X), scholar.predict_proba(X))
+
+
+def test_ewc_is_gentler_on_a_module_unless_told():
+    scholars = [tiny_scholar(None, [ewc], Network(Own(), **BRIEF)) for ewc in (EWC(), EWC(strength=1e6))]
+    assert [taught(scholar, (0, 1)).addons[0].config.strength for scholar in scholars] == [30, 1e6]
 
 
 def test_finetune_fc_moves_only_linear_layers():
