@@ -113,7 +113,7 @@ def _add_accuracy_figures(section: Section, drawn: Sequence[Repeats], styles: St
         if points := {label: pairs for label, pairs in points.items() if all(cost for cost, _ in pairs)}:
             text = f"Final accuracy against {name}. Bars are one standard deviation."
             section.figure(f"accuracy-against-{name}", text, trade_off(points, styles, title, "Final accuracy (%)"))
-    add_stability(section, {c.label: c.runs for c in lines}, styles)
+    add_stability(section, {c.label: c.runs for c in close if c.role != "buffer"}, styles)
 
 
 def _runs(study: Path, everything: Sequence[Repeats]) -> Section:
