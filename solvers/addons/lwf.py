@@ -34,6 +34,6 @@ class LwF(Addon):
     def around_update(self, lesson: Lesson, step: int) -> Iterator[None]:
         has_new_head = 0 < lesson.syllabus.old_outputs < len(lesson.syllabus.outputs)
         warming = has_new_head and step < self.config.warm_up * lesson.steps
-        held = shared_parameters(lesson.classifier.solver) + old_head(lesson) if warming else []
+        held = shared_parameters(lesson.classifier) + old_head(lesson) if warming else []
         with held_back((tensor, 1) for tensor in held):
             yield

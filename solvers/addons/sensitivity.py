@@ -93,7 +93,7 @@ def _by_layer(
     outputs = [call.output for call in calls]
     # In a linear layer a row's gradient is an outer product. Both magnitudes factor over a product,
     # so one matrix product serves every row and every term.
-    factors = {
+    factors: dict[nn.Module, Tensor] = {
         call.layer: torch.zeros_like(call.output)
         for call in calls
         if isinstance(call.layer, LINEAR) and call.input.ndim == 2

@@ -41,7 +41,7 @@ class TOPIC(Addon):
         return {"the exemplars"}
 
     def build(self, classifier: Classifier) -> None:
-        if not shared_parameters(classifier.solver):
+        if not shared_parameters(classifier):
             raise ScholarError(
                 "topic anchors learned features, and this solver is linear or frozen; set --mlp.hidden=256"
             )

@@ -38,20 +38,19 @@ class FeatureExtraction(Transfer):
     """Trains only the head."""
 
     def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
-        return [(parameter, 1) for parameter in shared_parameters(lesson.classifier.solver)]
+        return [(parameter, 1) for parameter in shared_parameters(lesson.classifier)]
 
 
 class FinetuneFC(Transfer):
     """Trains only the fully connected layers."""
 
     def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
-        solver = lesson.classifier.solver
         free: set[Tensor] = set()
-        for previous, layer in pairwise(solver.modules()):
+        for previous, layer in pairwise(lesson.classifier.solver.modules()):
             normalises_linear = isinstance(layer, nn.BatchNorm1d) and isinstance(previous, nn.Linear)
             if isinstance(layer, nn.Linear) or normalises_linear:
                 free.update(layer.parameters())
-        return [(parameter, 1) for parameter in shared_parameters(solver) if parameter not in free]
+        return [(parameter, 1) for parameter in shared_parameters(lesson.classifier) if parameter not in free]
 
 
 class SlowShared(Transfer):
@@ -64,4 +63,4 @@ class SlowShared(Transfer):
     freezes_statistics = False
 
     def holds(self, lesson: Lesson) -> list[tuple[Tensor, float]]:
-        return [(parameter, 1 - self.config.rate) for parameter in shared_parameters(lesson.classifier.solver)]
+        return [(parameter, 1 - self.config.rate) for parameter in shared_parameters(lesson.classifier)]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from torch import Tensor
 
-from gr_framework import Lesson, Solver
+from gr_framework import Classifier, Lesson
 
 
 @contextmanager
@@ -17,8 +17,9 @@ def held_back(holds: Iterable[tuple[Tensor, Tensor | float]]) -> Iterator[None]:
         tensor.lerp_(before, share)
 
 
-def shared_parameters(solver: Solver) -> list[Tensor]:
+def shared_parameters(classifier: Classifier) -> list[Tensor]:
     """Those that learn, below the head."""
+    solver = classifier.solver
     head = set(solver.head.parameters())
     return [parameter for parameter in solver.parameters() if parameter.requires_grad and parameter not in head]
 
