@@ -1,29 +1,27 @@
-"""A mixture of low-rank Gaussians for each condition, fitted in closed form and never retrained."""
+"""A mixture of low-rank Gaussians for each condition, fitted in closed form and never retrained.
+
+Nothing is stored but each condition's own Gaussians. What conditions share is derived from those when it
+is needed, so the order of the classes does not matter, and dropping one leaves no trace of it.
+"""
 
 from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import torch
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 from torch.nn import functional as F
 
+from generators.catalogue import Catalogue, take_format_1
 from generators.clusters import k_means
-from gr_framework import DataSpec, Fraction, Generator, Lesson, ScholarError, as_float
+from generators.density import Density
+from generators.gaussians import Gaussian, fingerprints, reduce, summarise
+from gr_framework import DataSpec, Fraction, Generator, Lesson, Renumbering, ScholarError, as_float, seeded
 
-MAX_SHARED_FEATURES = 8192
+MAX_POOLED_FEATURES = 8192
 NOVELTY = 0.15  # how far a new class may lie outside the span of earlier ones, in pooled covariances
-
-
-def principal_axes(centred: Tensor, rank: int) -> Tensor:
-    """(rank, features) rows A for which A^T A is the covariance's leading part. Spare rows are zero."""
-    used = min(rank, len(centred) // 2, centred.shape[1])  # at full rank the rows could be solved for
-    axes = centred.new_zeros(rank, centred.shape[1])
-    if used:
-        _, values, vectors = torch.svd_lowrank(centred, min(used + 8, *centred.shape))
-        axes[:used] = (vectors * values).T[:used] / len(centred) ** 0.5
-    return axes
+DERIVED = ("_axes", "_edges", "_factor", "_density")
 
 
 def posterior_mean(mean: Tensor, rows: int, within: Tensor, centre: Tensor, between: Tensor) -> Tensor:
@@ -38,7 +36,8 @@ class Mixture(Generator):
         clusters: PositiveInt = 40
         rank: NonNegativeInt = 14
         rows_per_cluster: PositiveInt = 30  # small classes get fewer clusters
-        shared: Fraction = 0.0  # the weight of a covariance pooled over all classes
+        shared: Fraction = 0.0  # in samples, the weight of the covariance pooled over all classes
+        shrinkage: float = Field(1.0, ge=1e-3)  # in the likelihood, how much of a sphere is added to that covariance
         borrow: bool = False  # draws the means of small classes towards the span of earlier ones
         temperature: PositiveFloat = 1.0
 
@@ -50,86 +49,127 @@ class Mixture(Generator):
 
     config: Config
     adjustable = ("temperature",)
-    vectors: Tensor  # (components, 1 + rank, features): the mean and the axes, in eight bits
-    scales: Tensor
-    residuals: Tensor  # standard deviation of what the axes leave unexplained
-    edges: Tensor  # condition + the cumulative share of its components
-    sizes: Tensor
-    pooled: Tensor
+    merges = True
+    absorbed: Tensor  # exposed rows that the latest merge hid, but that the checkpoint before it gives away
+    inherited: Tensor  # a Cholesky factor of the scatter that format 1 pooled, or nothing
+
+    @classmethod
+    def upgrade(cls, options: dict[str, Any], state: dict[str, Tensor]) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        state = dict(state)
+        catalogue = take_format_1(state).state_dict(prefix="catalogue.")
+        inherited = state.pop("pooled", torch.empty(0))
+        return options, state | catalogue | {"absorbed": torch.tensor(0), "inherited": inherited}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in DERIVED}
 
     def build(self, spec: DataSpec) -> None:
-        if self.config.shared and spec.size > MAX_SHARED_FEATURES:
-            raise ScholarError(
-                f"a pooled covariance takes at most {MAX_SHARED_FEATURES} features; set mixture.shared=0"
-            )
-        self.register_buffer("vectors", torch.empty(0, 1 + self.config.rank, spec.size, dtype=torch.int8))
-        self.register_buffer("edges", torch.empty(0, dtype=torch.float64))
-        for name in ("scales", "residuals", "sizes"):
-            self.register_buffer(name, torch.empty(0))
-        if self.config.shared:  # a Cholesky factor of the summed scatter
-            self.register_buffer("pooled", torch.zeros(spec.size, spec.size))
+        if self.config.shared:
+            self._require_poolable("set mixture.shared=0")
+        self.catalogue = Catalogue()
+        self.register_buffer("absorbed", torch.tensor(0))
+        self.register_buffer("inherited", torch.empty(0))
 
     def fit(self, lesson: Lesson) -> None:
-        vars(self).pop("_table", None)
-        scatter = self.pooled.double() @ self.pooled.double().T if self.config.shared else None
-        estimate = self._borrowing() if self.config.borrow and len(self.sizes) > 1 else lambda mean, _: mean
-        for condition, positions in enumerate(lesson.rows.groups(), lesson.syllabus.old_conditions):
+        grouped = self.catalogue.read()
+        borrow = self._borrowing() if self.config.borrow and len(self.catalogue.sizes) > 1 else lambda each: each
+        for positions in lesson.rows.groups():
             x = as_float(lesson.rows.x[positions]).flatten(1)
-            clusters = k_means(x, min(self.config.clusters, len(x) // self.config.rows_per_cluster))
-            self._add(condition, clusters, [estimate(rows.mean(0), len(rows)) for rows in clusters])
-            if scatter is not None:
-                centred = torch.cat([rows - rows.mean(0) for rows in clusters]).double()
-                scatter += centred.T @ centred
-        if scatter is not None:
-            scatter.diagonal().add_(1e-6 * scatter.diagonal().mean() + 1e-12)
-            self.pooled = torch.linalg.cholesky(scatter).float().contiguous()
+            with seeded(lesson.seed, "mixture"):  # a class gets the same Gaussians in any task and any order
+                clusters = k_means(x[fingerprints(x).argsort()], self._clusters_for(len(x)))
+                grouped.append([borrow(summarise(rows, self.config.rank, self.spec.pixels)) for rows in clusters])
+        self._keep(grouped, absorbed=0)
+
+    def renumber(self, change: Renumbering) -> None:
+        sources: dict[int, list[list[Gaussian]]] = {}
+        for number, group in zip(change.conditions.tolist(), self.catalogue.read(), strict=True):
+            sources.setdefault(number, []).append(group)
+        dropped = [gaussian for group in sources.pop(-1, []) for gaussian in group]
+        grouped = [self._joined(sources[number]) for number in range(len(sources))]
+        if any(gaussian.inherited for gaussian in dropped):  # their part of it cannot be taken out
+            self.inherited = self.inherited.new_empty(0)
+            grouped = [[gaussian._replace(inherited=0) for gaussian in group] for group in grouped]
+        exposed = self.stored_real_samples - sum(gaussian.exposed for gaussian in dropped)
+        self._keep(grouped, absorbed=max(0, exposed - sum(each.exposed for group in grouped for each in group)))
 
     def sample(self, conditions: Tensor) -> Tensor:
-        config, n, device = self.config, len(conditions), conditions.device
-        chosen = torch.searchsorted(self.edges, conditions + torch.rand(n, device=device).double(), right=True)
+        config, catalogue, n, device = self.config, self.catalogue, len(conditions), conditions.device
+        chosen = torch.searchsorted(self._edges, conditions + torch.rand(n, device=device).double(), right=True)
         own = config.temperature * (1 - config.shared) ** 0.5
-        weights = F.pad(own * torch.randn(n, config.rank, device=device), (1, 0), value=1) * self.scales[chosen]
-        rows = chosen[:, None] * (1 + config.rank) + torch.arange(1 + config.rank, device=device)
-        x = F.embedding_bag(rows, self._table, mode="sum", per_sample_weights=weights)
+        x = catalogue.means[chosen]
+        axes, positions, present = self._axes
+        weights = own * torch.randn(n, config.rank, device=device) * present[chosen]
+        if own and len(axes):
+            x += F.embedding_bag(positions[chosen], axes, mode="sum", per_sample_weights=weights)
         if not self.spec.pixels:  # on pixels, white noise would only give samples away
-            x += own * self.residuals[chosen, None] * torch.randn_like(x)
+            x += own * catalogue.residuals[chosen].sqrt() * torch.randn_like(x)
         if config.shared:
-            scale = config.temperature * (config.shared / self.sizes.sum()).sqrt()
+            scale = config.temperature * (config.shared / catalogue.sizes.sum()).sqrt()
             if config.borrow:  # a mean of n rows is itself uncertain, by 1/n of the covariance
-                scale = scale * (1 + 1 / self.sizes[chosen, None]).sqrt()
-            x.addmm_(torch.randn_like(x).mul_(scale), self.pooled.T)
+                scale = scale * (1 + 1 / catalogue.sizes[chosen, None]).sqrt()
+            x.addmm_(torch.randn_like(x).mul_(scale), self._factor.T)
         return x.view(n, *self.spec.shape)
 
-    @cached_property
-    def _table(self) -> Tensor:
-        return self.vectors.flatten(0, 1).float()
+    def log_likelihood(self, x: Tensor) -> Tensor:
+        return self._density.log_likelihood(x.flatten(1))
+
+    def strangeness(self, x: Tensor) -> Tensor:
+        return self._density.strangeness(x.flatten(1))
 
     @property
     def stored_real_samples(self) -> int:
-        """A class of one row is its own mean, and one of two rows is its mean and its axis."""
-        return int(self.sizes[self.sizes <= 2].sum())
+        return int(self.catalogue.exposed.sum() + self.absorbed)
 
-    def _borrowing(self) -> Callable[[Tensor, int], Tensor]:
-        """The prior that earlier components set, each weighted by its rows."""
-        means, shares = self.vectors[:, 0] * self.scales[:, :1], self.sizes / self.sizes.sum()
-        within = self.pooled @ self.pooled.T / self.sizes.sum()
-        within.diagonal().add_(0.03 * within.diagonal().mean())
+    def _keep(self, grouped: list[list[Gaussian]], absorbed: int) -> None:
+        self.catalogue.write(grouped)
+        self.absorbed = self.absorbed.new_tensor(absorbed)
+        for name in DERIVED:
+            vars(self).pop(name, None)
+
+    def _clusters_for(self, rows: int) -> int:
+        return max(1, min(self.config.clusters, rows // self.config.rows_per_cluster))
+
+    def _joined(self, groups: list[list[Gaussian]]) -> list[Gaussian]:
+        if len(groups) == 1:
+            return groups[0]
+        parts = [gaussian for group in groups for gaussian in group]
+        return reduce(parts, self._clusters_for(sum(part.rows for part in parts)), self.config.rank, self.spec.pixels)
+
+    def _scatter(self, with_residuals: bool = True) -> Tensor:
+        """In double precision, and positive definite despite rounding."""
+        scatter, inherited = self.catalogue.scatter(with_residuals).double(), self.inherited.double()
+        scatter.diagonal().mul_(1 + 1e-3).add_(1e-6 * scatter.diagonal().mean() + 1e-30)
+        return scatter.addmm_(inherited, inherited.T) if len(inherited) else scatter
+
+    def _borrowing(self) -> Callable[[Gaussian], Gaussian]:
+        """The prior that earlier Gaussians set, each weighted by its rows."""
+        means, sizes = self.catalogue.means, self.catalogue.sizes
+        within, shares = self._scatter().float() / sizes.sum(), sizes / sizes.sum()
+        within.diagonal().add_(0.03 * within.diagonal().mean() + 1e-12)
         between = means.T.cov(correction=0, aweights=shares) + NOVELTY * within
-        return partial(posterior_mean, within=within, centre=shares @ means, between=between)
+        return lambda new: new._replace(mean=posterior_mean(new.mean, new.rows, within, shares @ means, between))
 
-    def _add(self, condition: int, clusters: list[Tensor], means: list[Tensor]) -> None:
-        axes = [principal_axes(rows - rows.mean(0), self.config.rank) for rows in clusters]
-        vectors = torch.cat([torch.stack(means)[:, None], torch.stack(axes)], dim=1)
-        variances = torch.stack([rows.var(0, correction=0).mean() for rows in clusters])
-        residuals = (variances - vectors[:, 1:].square().sum(1).mean(1)).clamp(min=0).sqrt()
-        scales = vectors.abs().amax(2).clamp(min=1e-12) / 127
-        sizes = torch.tensor([len(rows) for rows in clusters], device=vectors.device)
-        added = {
-            "vectors": (vectors / scales[..., None]).round().to(torch.int8),
-            "scales": scales,
-            "residuals": residuals,
-            "edges": condition + sizes.cumsum(0).double() / sizes.sum(),
-            "sizes": sizes,
-        }
-        for name, values in added.items():
-            setattr(self, name, torch.cat([getattr(self, name), values]))
+    def _require_poolable(self, fix: str) -> None:
+        if self.spec.size > MAX_POOLED_FEATURES:
+            raise ScholarError(f"a pooled covariance takes at most {MAX_POOLED_FEATURES} features; {fix}")
+
+    @cached_property
+    def _axes(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.catalogue.axes, *self.catalogue.padded(self.config.rank)
+
+    @cached_property
+    def _edges(self) -> Tensor:
+        """A condition's Gaussians divide the interval from its number to the next by their shares."""
+        conditions, edges = self.catalogue.conditions, self.catalogue.shares.cumsum(0)
+        last = conditions.diff(append=conditions[-1:] + 1) > 0
+        return edges.where(~last, conditions + 1)  # exactly, whatever the sum's rounding
+
+    @cached_property
+    def _factor(self) -> Tensor:
+        return torch.linalg.cholesky(self._scatter(with_residuals=not self.spec.pixels)).float()
+
+    @cached_property
+    def _density(self) -> Density:
+        self._require_poolable("use an encoder, or another --solver")
+        within = self._scatter().float() / (self.catalogue.sizes - 1).sum().clamp(min=1)
+        return Density(self.catalogue, within, self.config.shrinkage)

@@ -1,12 +1,13 @@
-# Photographs: replay the features of a frozen DINOv2 for a linear head.
+# Photographs and drawings: a Gaussian for each class over the features of a frozen DINOv2.
 encoder: timm
 generator: mixture
-solver: mlp
+mixture: {clusters: 1, rank: 32, shared: 0.5, shrinkage: 0.1}
+solver: [bayes, mlp]
+# The rest is for a linear head on replayed features, where bayes does not suit.
 mlp: {hidden: []}
 solver.steps: 400
 solver.batch_size: 256
 solver.lr: 4e-3
 solver.weight_decay: 0.05
-mixture: {clusters: 1, rank: 32, shared: 0.5}
 replay: {symmetry: 1}
 vae: {beta: 0.5, hidden: [512], latent: 64}

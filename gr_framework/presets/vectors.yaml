@@ -1,8 +1,9 @@
-# Rows with no spatial layout, for an MLP.
+# Rows with no spatial layout, such as embeddings and tables.
 generator: mixture
-solver: mlp
+mixture: {clusters: 16, rank: 24}
+solver: [bayes, mlp]
+# The rest is for an MLP on replayed rows, where bayes does not suit.
 solver.steps: 600
 solver.lr: 2e-3
 solver.noise: 0.1
-mixture: {clusters: 16, rank: 12}
 replay: {symmetry: 0.5}

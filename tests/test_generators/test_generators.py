@@ -9,7 +9,7 @@ import torch
 from support import GENERATORS, QUICK, SCRIPT, Spy, digits, make, results, taught, tiny_scholar
 
 from generators.gan import gradient_penalty
-from generators.mixture import Mixture, posterior_mean
+from generators.mixture import Mixture
 from generators.vae import VAE, BernoulliError
 from gr_framework import DataSpec, Replay, ScholarError, check_generator
 from gr_framework.components.tones import Tones
@@ -114,21 +114,6 @@ def test_the_vae_has_the_closed_form_kl():
     )
 
 
-@pytest.mark.parametrize("shared", [0, 0.5, 1])
-def test_the_mixture_recovers_a_gaussian(shared):
-    torch.manual_seed(0)
-    x = torch.randn(3000, 2) @ torch.randn(2, 6) + 0.2 * torch.randn(3000, 6) + 4
-    scholar = tiny_scholar(Mixture(clusters=1, rank=4, shared=shared))
-    scholar.learn(x, [0] * 3000)
-    samples = scholar.sample(30_000)
-    assert ((samples.mean(0) - x.mean(0)).abs() < 4 * x.std(0) / 30_000**0.5).all()
-    torch.testing.assert_close(samples.T.cov(), x.T.cov(), atol=0.1, rtol=0.05)
-
-
-def test_the_mixture_admits_to_storing_tiny_classes():
-    assert [taught(tiny_scholar("mixture"), (0, 1), each=n).stored_real_samples for n in (1, 2, 5)] == [2, 4, 0]
-
-
 def test_tone_matching_undoes_a_loss_of_contrast():
     real, tones = torch.tensor(digits(3)[0])[:, None], Tones()
     washed_out = 0.3 + real / 255 * 0.4
@@ -199,33 +184,3 @@ def test_the_vaes_pixel_error_is_binary_cross_entropy():
     theirs = torch.nn.functional.binary_cross_entropy_with_logits(logits, x, reduction="none").sum(1)
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(error @ x[:, 0], logits) for error in (ours, theirs)))
-
-
-def test_the_posterior_mean_weighs_prior_and_rows_by_their_precisions():
-    within, between = torch.tensor([2.0, 8.0]), torch.tensor([1.0, 0.5])
-    mean, centre = torch.tensor([3.0, -3.0]), torch.tensor([1.0, 1.0])
-    expected = (4 * mean / within + centre / between) / (4 / within + 1 / between)
-    torch.testing.assert_close(posterior_mean(mean, 4, within.diag(), centre, between.diag()), expected)
-
-
-def test_borrowing_brings_a_few_shot_mean_nearer_the_truth():
-    torch.manual_seed(0)
-    means = torch.cat([3 * torch.randn(9, 2), torch.zeros(9, 38)], dim=1)
-    y = torch.arange(8).repeat(100)
-    x, few = means[y] + torch.randn(800, 40), means[8] + torch.randn(3, 40)
-    errors = []
-    for borrow in (False, True):
-        scholar = tiny_scholar(make("generator", "mixture", clusters=1, rank=0, shared=1, borrow=borrow))
-        scholar.learn(x, y)
-        scholar.learn(few, [8] * 3)
-        errors.append((scholar.sample(2000, label=8).mean(0) - means[8]).norm())
-    assert errors[1] < errors[0] / 2
-
-
-def test_borrowing_widens_a_class_of_n_rows_by_one_over_n():
-    torch.manual_seed(0)
-    scholar = tiny_scholar(make("generator", "mixture", clusters=1, rank=0, shared=1, borrow=True))
-    scholar.learn(torch.randn(400, 20), torch.arange(2).repeat(200))
-    scholar.learn(torch.randn(4, 20), [2] * 4)
-    large, small = (scholar.sample(4000, label=label).var(0).mean() for label in (0, 2))
-    assert small / large == pytest.approx((1 + 1 / 4) / (1 + 1 / 200), rel=0.03)

@@ -44,7 +44,7 @@ def test_new_classes_and_more_of_a_known_one_are_predicted_by_name(scholar, refu
     assert "Preset: pixels" in scholar(
         "train", "--data", write_folders("m1", {"cat": 0, "dog": 1}), *SMALL, "--out", "v1"
     )
-    scholar("train", "--from", "v1", "--data", write_folders("m2", {"=ant": 4}, each=5), "--out", "v2")
+    scholar("train", "--from", "v1", "--data", write_folders("m2", {"=ant": 4}, each=7), "--out", "v2")
     scholar("train", "--from", "v2", "--data", write_folders("m3", {"Dog": 1}, 8, "test"), "--out", "v3")
     assert results("v3")["classes"] == ["cat", "dog", "=ant"]
 

@@ -1,0 +1,100 @@
+"""How likely and how strange a row is, from the stored Gaussians alone. docs/photographs.md gives the formulas."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from generators.catalogue import Catalogue
+
+# Chosen on held-out photographs, drawings, sentence embeddings and tables.
+FEW_FEATURES = 40  # a covariance of fewer is well measured, so it needs less shrinking and less caution
+OWN_AXES = 0.1  # the weight of a Gaussian's own axes beside the pooled covariance
+TYPICALITY = 0.02  # the variance of how strongly a row shows its class, along the line from the centre
+MEAN_NOISE = 0.2  # a mean of n rows is misplaced, so distances to it are divided by 1 + this / n
+SHARPNESS = 1.45
+OFF_SPAN = 0.1  # for strangeness: the weight of the directions in which no two means differ
+
+
+class Density:
+    """Works in the space in which the pooled covariance is the identity and the means' centre is the origin."""
+
+    def __init__(self, catalogue: Catalogue, within: Tensor, shrinkage: float) -> None:
+        self.conditions, shares = catalogue.conditions, catalogue.shares.float()
+        self.centre = shares @ catalogue.means / shares.sum()
+        self.whitening = _whitening(within, (catalogue.means - self.centre).square().mean(), shrinkage)
+        self.means = (catalogue.means - self.centre) @ self.whitening
+        self.widths = 1 + MEAN_NOISE / catalogue.sizes
+        self.axes, self.log_determinants = _inverted(self._extra_axes(catalogue))
+        self.offsets = (self.axes * self.means[:, None]).sum(2)
+        self.members, self.log_shares = _members(self.conditions, shares)
+        # Real rows stray towards other classes far more often than Gaussians do, in proportion to the gaps.
+        features, spread = len(within), shares @ self.means.square().sum(1) / shares.sum()
+        gaussian = (features + 4) ** 0.5  # about as steep as a Gaussian is at a typical row
+        self.sharpness = float((SHARPNESS * ((features + FEW_FEATURES) / spread).sqrt()).clamp(1, gaussian))
+
+    def log_likelihood(self, x: Tensor) -> Tensor:
+        """(n, conditions). It falls with the distance and not with its square, which gives heavy tails."""
+        distances = self._squared_distances((x - self.centre) @ self.whitening)
+        each = -self.sharpness * (1 + distances).sqrt()
+        return (each[:, self.members] + self.log_shares).logsumexp(2)
+
+    def strangeness(self, x: Tensor) -> Tensor:
+        """(n,). The log of the distance to the nearest Gaussian, mostly in the directions that tell classes apart."""
+        z = (x - self.centre) @ self.whitening
+        span, gaps = self._layout
+        inside = z @ span
+        distances = _squared_gaps(inside, self.means @ span) + OFF_SPAN * self._squared_distances(z)
+        # A row far from the centre is far from every mean, whether or not its class is known.
+        remoteness = 1 + inside.square().sum(1) + OFF_SPAN * z.square().sum(1)
+        return ((1 + distances) / gaps**0.25).amin(1).log() - remoteness.log() / 2
+
+    def _squared_distances(self, z: Tensor) -> Tensor:
+        """(n, Gaussians): minus twice the Gaussian log-likelihood, up to a constant."""
+        along = (z @ self.axes.flatten(0, 1).T).unflatten(1, self.offsets.shape) - self.offsets
+        mahalanobis = (_squared_gaps(z, self.means) - along.square().sum(2)).clamp(min=0)
+        return mahalanobis / self.widths + self.log_determinants
+
+    def _extra_axes(self, catalogue: Catalogue) -> Tensor:
+        """(Gaussians, rank, features): the U for which each covariance is I + U.T @ U."""
+        positions, present = catalogue.padded(int(catalogue.ranks.max()))
+        own = (catalogue.axes @ self.whitening)[positions].mul_(OWN_AXES**0.5 * present[..., None])
+        return torch.cat([own, TYPICALITY**0.5 * self.means[:, None]], dim=1)
+
+    @cached_property
+    def _layout(self) -> tuple[Tensor, Tensor]:
+        """A basis of the means' span, and each mean's squared distance to the nearest of another condition."""
+        _, values, directions = torch.linalg.svd(self.means, full_matrices=False)
+        span = directions.T * (values > 1e-3 * values[0].clamp(min=1))
+        gaps = _squared_gaps(self.means, self.means).masked_fill(self.conditions == self.conditions[:, None], torch.inf)
+        return span, 1 + gaps.amin(1).nan_to_num(posinf=0)
+
+
+def _whitening(within: Tensor, between: Tensor, shrinkage: float) -> Tensor:
+    identity = torch.eye(len(within), device=within.device)
+    level = float(within.diagonal().mean())
+    if level < 1e-9 * (between + 1e-9):  # classes of one row have no spread
+        level = float(between) or 1
+    ridge = level * shrinkage * len(within) / (len(within) + FEW_FEATURES)
+    return torch.linalg.solve_triangular(torch.linalg.cholesky(within + ridge * identity), identity, upper=False).T
+
+
+def _inverted(axes: Tensor) -> tuple[Tensor, Tensor]:
+    """By Woodbury's identity, the V for which (I + U.T @ U)^-1 is I - V.T @ V; and the log-determinant."""
+    identity = torch.eye(axes.shape[1], device=axes.device)
+    factor = torch.linalg.cholesky(identity + axes @ axes.mT)
+    inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
+    return inverse @ axes, 2 * factor.diagonal(dim1=1, dim2=2).log().sum(1)
+
+
+def _members(conditions: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """Each condition's Gaussians and their log shares, padded to one length with shares of nothing."""
+    counts = conditions.bincount().tolist()
+    members = torch.arange(len(conditions), device=conditions.device).split(counts)
+    pad = torch.nn.utils.rnn.pad_sequence
+    return pad(list(members), True), pad(list(shares.log().split(counts)), True, -torch.inf)
+
+
+def _squared_gaps(a: Tensor, b: Tensor) -> Tensor:
+    return F.relu(a.square().sum(1, keepdim=True) - 2 * a @ b.T + b.square().sum(1))
