@@ -1,5 +1,8 @@
 """TOPIC (Tao et al. 2020): few-shot class-incremental learning that preserves a neural gas."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
@@ -7,7 +10,7 @@ from torch.nn import functional as F
 
 from gr_framework import Addon, Classifier, ExemplarStore, Lesson, Plan, ScholarError, Step, as_float, spread
 from solvers.addons.neural_gas import NeuralGas
-from solvers.addons.updates import shared_parameters
+from solvers.addons.updates import held_back, old_head, shared_parameters
 
 
 def anchor_loss(features: Tensor, centroids: Tensor, variances: Tensor) -> Tensor:
@@ -52,6 +55,8 @@ class TOPIC(Addon):
     def begin_task(self, lesson: Lesson) -> Plan:
         if lesson.teacher is None:
             return Plan()
+        if not self.config.rehearse:  # nothing would unlearn a random start's claims on old rows
+            lesson.classifier.solver.head.weight.detach()[lesson.syllabus.old_outputs :] = 0
         old = self.store.rows
         self._old = len(old)
         self.gas.centroids = lesson.infer(old).features
@@ -89,6 +94,12 @@ class TOPIC(Addon):
             "anchor": self.config.anchor * drift / features.shape[1],
             "min_max": self.config.min_max * (pull + push),
         }
+
+    @contextmanager
+    def around_update(self, lesson: Lesson, step: int) -> Iterator[None]:
+        """Anchors hold only features. Without rehearsal, the head's old outputs must be held too."""
+        with held_back([] if self.config.rehearse else [(tensor, 1) for tensor in old_head(lesson)]):
+            yield
 
     def end_task(self, lesson: Lesson) -> None:
         if lesson.teacher is None:
