@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from gr_framework.components.classifier import Classifier, Output
     from gr_framework.components.encoder import Encoder
     from gr_framework.components.generator import Generator
-    from gr_framework.components.keeper import ExemplarKeeper, Selection
+    from gr_framework.components.keeper import ExemplarKeeper, ReplayRule, Selection
     from gr_framework.components.lesson import Lesson
     from gr_framework.components.module_solver import ModuleSolver
     from gr_framework.components.network import Network
@@ -46,7 +46,7 @@ _NAMES = {
     "components.classifier": ["Classifier", "Output"],
     "components.encoder": ["Encoder"],
     "components.generator": ["Generator"],
-    "components.keeper": ["ExemplarKeeper", "Selection"],
+    "components.keeper": ["ExemplarKeeper", "ReplayRule", "Selection"],
     "components.lesson": ["Lesson"],
     "components.module_solver": ["ModuleSolver"],
     "components.network": ["Network"],

@@ -31,6 +31,7 @@ TINY = {
     "bic": {"budget": 40, "generated_per_class": 20},
     "icarl": {"budget": 40},
     "rehearsal": {"budget": 40},
+    "ranpac": {"features": 96},
 }
 GENERATORS = list(registry.installed("generator"))
 ADDONS = list(registry.installed("addon"))
@@ -76,7 +77,8 @@ def accuracy_on(scholar, *labels, task=None):
 
 def same_state(first, second):
     a, b = first.state_dict(), second.state_dict()
-    return a.keys() == b.keys() and all(torch.equal(a[key], b[key]) for key in a)
+    # A stored extra is NaN where a row has none.
+    return a.keys() == b.keys() and all(torch.equal(a[key].nan_to_num(1e9), b[key].nan_to_num(1e9)) for key in a)
 
 
 def same_scholar(first, second):

@@ -23,6 +23,7 @@ class Plan:
     stored: Rows | None = None  # real rows of earlier tasks
     supervised: float = 1.0  # scales the loss on labels and replay
     freeze_statistics: bool = False  # BatchNorm keeps the statistics that it has
+    average: float = 0.0  # the least decay of the solver's running average of weights
 
 
 class Addon(Component):

@@ -48,7 +48,8 @@ def descend(lesson: Lesson) -> None:
         frozen_statistics=plan.freeze_statistics,
         groups=solver.parameter_groups(),
     )
-    lesson.train("solver", solver.config.lasting(scheduler.steps), objective)
+    settings = solver.config.model_copy(update={"average": max(solver.config.average, plan.average)})
+    lesson.train("solver", settings.lasting(scheduler.steps), objective)
     for addon in addons:
         with seeded(*lesson.key, "end", type(addon).__name__):
             addon.end_task(lesson)
@@ -67,6 +68,7 @@ def _joint_plan(lesson: Lesson, addons: Sequence[Addon]) -> Plan:
         Rows.join(stored) if stored else None,
         math.prod(plan.supervised for plan in plans),
         any(plan.freeze_statistics for plan in plans),
+        max((plan.average for plan in plans), default=0.0),
     )
 
 

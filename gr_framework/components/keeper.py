@@ -110,3 +110,21 @@ class ExemplarKeeper(Addon):
         winners, stored = torch.randperm(earlier + len(rows))[:capacity] - earlier, self.store.rows
         self.store.keep(stored[torch.randperm(len(stored))[: int((winners < 0).sum())].to(lesson.device)])
         return winners[winners >= 0].to(lesson.device)
+
+
+class ReplayRule(ExemplarKeeper):
+    """Another way to learn from replayed rows: its `loss` replaces the usual one from the second task on.
+
+    The rows are its own exemplars, or a generator's samples if there is one. Then it stores nothing.
+    """
+
+    def check(self, classifier: Classifier, syllabus: Syllabus) -> None:
+        if classifier.generator is None:
+            super().check(classifier, syllabus)
+
+    def begin_task(self, lesson: Lesson) -> Plan:
+        return Plan(stored=self.store.rows, supervised=0) if lesson.teacher else Plan()
+
+    def refill(self, lesson: Lesson, rows: Rows, capacity: int) -> None:
+        if lesson.classifier.generator is None:
+            super().refill(lesson, rows, capacity)

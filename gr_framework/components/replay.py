@@ -74,7 +74,7 @@ class ReplayScheduler:
         self.labels = by_default if self.settings.labels == "auto" else self.settings.labels
 
         real_weights = self._by_class(real)
-        if stored and self.settings.exemplars == "merge":
+        if stored and (self.settings.exemplars == "merge" or not real):
             real, stored = Rows.join([real, stored]), None
             real_weights = torch.ones(len(real))
         self.mix = self._plan(generated=bool(generator and lesson.teacher), stored=bool(stored))

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -8,7 +8,7 @@ from gr_framework.components.classifier import Output
 from gr_framework.components.lesson import Lesson
 from gr_framework.components.replay import Batch
 from gr_framework.devices import average_across_ranks
-from gr_framework.training.losses import cross_entropy, distillation
+from gr_framework.training.losses import MASKED, cross_entropy, distillation
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class Step:
     def task_loss(self) -> Tensor:
         """The loss on labels and replay, without any add-on's terms."""
         return (self.row_losses * self.batch.weights).sum()
+
+    def without(self, excluded: Tensor) -> "Step":
+        """The same step, in whose losses the outputs marked in this (rows, outputs) mask do not compete."""
+        return replace(self, output=self.output._replace(logits=self.output.logits.masked_fill(excluded, MASKED)))
 
     def gradients(self, loss: Tensor) -> list[Tensor]:
         """The gradient of `loss` alone for each of the solver's parameters, the same in every process."""

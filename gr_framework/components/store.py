@@ -42,6 +42,8 @@ class ExemplarStore(nn.Module):
 
     def renumber(self, change: Renumbering) -> None:
         rows = Rows(self.x, change.conditions[self.conditions], self.rows.extras)
+        if (logits := rows.extras.get("logits")) is not None:  # its columns are outputs, which shift too
+            rows = rows.with_extras(logits=logits[:, change.outputs[change.outputs < logits.shape[1]]])
         order = (rows.conditions >= 0).nonzero()[:, 0]
         # Rows of merged conditions are shuffled, or `trim` would always drop the newest.
         merged = (change.conditions[change.conditions >= 0].bincount() > 1)[rows.conditions[order]]

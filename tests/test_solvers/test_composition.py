@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from itertools import combinations
 
 import pytest
@@ -9,7 +10,11 @@ from gr_framework import Scholar, ScholarError
 
 @pytest.mark.parametrize("generator", [None, "mixture"])
 @pytest.mark.parametrize("scenario", ["class", "domain", "task"])
-def test_every_pair_trains_and_reloads_or_is_refused_up_front(tmp_path, scenario, generator):
+def test_every_pair_trains_and_reloads_or_is_refused_up_front(tmp_path, monkeypatch, scenario, generator):
+    # Guards against power cuts and failed tasks take a quarter of the time, and have tests of their own.
+    monkeypatch.setattr("os.fsync", lambda descriptor: None)
+    monkeypatch.setattr(Scholar, "_undone_on_failure", nullcontext)
+    generator = generator and make("generator", generator, clusters=1, rank=0)
     solver, trained = make("solver", "mlp", steps=2, hidden=8), 0
     tasks = [
         (x, y % 2 if scenario == "domain" else y)
@@ -34,7 +39,7 @@ def test_every_pair_trains_and_reloads_or_is_refused_up_front(tmp_path, scenario
 
 
 @pytest.mark.parametrize("reload", [False, True])
-@pytest.mark.parametrize("name", ["l2", "ewc", "mas", "lwf", "icarl", "bic", "hat", "topic"])
+@pytest.mark.parametrize("name", ["l2", "ewc", "mas", "si", "lwf", "icarl", "bic", "der", "er-ace", "hat", "topic"])
 def test_every_declared_term_is_active(tmp_path, monkeypatch, name, reload):
     scholar = taught(tiny_scholar(None, [name], scenario="task" if name == "hat" else "class"), (0, 1))
     if reload:

@@ -26,7 +26,7 @@ def test_herding_matches_brute_force_and_grows_by_prefix(seed, rows):
     assert all(herd(features, count).tolist() == picks[:count] for count in range(rows + 2))
 
 
-@pytest.mark.parametrize("name", ["rehearsal", "icarl", "bic"])
+@pytest.mark.parametrize("name", ["rehearsal", "icarl", "bic", "agem", "der", "er-ace", "gdumb"])
 def test_memory_never_exceeds_the_budget(name):
     scholar = tiny_scholar(None, [make("addon", name, budget=25)])
     for labels in (0, 1), (2,), (3, 4, 5, 6):
@@ -124,6 +124,15 @@ def test_topic_starts_at_its_anchors_and_leaves_batch_norm_alone():
     assert spy.losses["solver"][0]["anchor"] == pytest.approx(0, abs=1e-8)
     assert all(map(torch.equal, statistics, scholar.solver.buffers()))
     assert scholar.stored_real_samples == 20 + 5
+
+
+def test_topic_without_rehearsal_holds_the_old_outputs_of_the_head():
+    scholar = taught(tiny_scholar(None, [make("addon", "topic", rehearse=False)]), (0, 1, 2))
+    before = copy.deepcopy(scholar.solver.head)
+    head = taught(scholar, (3,), each=5).solver.head
+    assert torch.equal(head.weight[:3], before.weight)
+    assert torch.equal(head.bias[:3], before.bias)
+    assert head.weight[3].abs().max() > 0
 
 
 def test_topic_beats_fine_tuning_on_a_few_shot_stream(scholar, no_report):
