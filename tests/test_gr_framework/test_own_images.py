@@ -57,7 +57,7 @@ def test_new_classes_and_more_of_a_known_one_are_predicted_by_name(scholar, refu
     table = [line.split() for line in scholar("evaluate", "v2", "--data", "new").splitlines()]
     assert (table[1][0], table[1][-1], table[2][0]) == ("=ant", "new", "cat")
     assert float(table[2][-1]) == pytest.approx(float(table[2][2][:-1]) - float(table[2][3][:-1]))
-    assert "Real samples stored: 0" in scholar("info", "v3")
+    assert f"Real samples stored: {results('v3')['stored_real_samples']}." in scholar("info", "v3")
     assert "cannot change solver.channels" in refused("train", "--from", "v1", "--data", "m2", "--cnn.channels=4")
     assert "never modified" in refused("train", "--from", "v1", "--data", "m2", "--out", "v1")
     assert "does not exist" in refused("predict", "v3", "nothing.png")

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from support import INSTANT, digits, results, same_scholar, write_folders
 
-from gr_framework import Scholar, registry
+from gr_framework import Scholar
 from gr_framework.runs.finished import saved_stream
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
@@ -99,20 +99,19 @@ def test_a_relabelled_class_takes_its_new_label(scholar):
     assert printed.splitlines()[-1].split() == ["shoes", "bag", "10", "50.0%"]  # the most confused pair
 
 
-@pytest.mark.skipif("bayes" not in registry.installed("solver"), reason="needs the solver bayes")
 def test_a_row_unlike_any_class_has_no_label(scholar, refused):
     random = np.random.default_rng(0)
-    centres, y = 4 * random.normal(size=(4, 16)), np.arange(600) % 3
-    data = save("set.npz", centres[y] + random.normal(size=(600, 16)), y)
+    centres, y = 4 * random.normal(size=(4, 16)), np.arange(3000) % 3  # enough rows to place a 5% tail
+    data = save("set.npz", centres[y] + random.normal(size=(3000, 16)), y)
     scholar("train", data, "--solver=bayes", "--out=run")
-    np.savez("new.npz", x=centres[np.r_[y, [3] * 50]] + random.normal(size=(650, 16)))
+    np.savez("new.npz", x=centres[np.r_[y, [3] * 50]] + random.normal(size=(3050, 16)))
     for flag, share in (("--unknown", 0.05), ("--false-alarms=30%", 0.3)):
         scholar("predict", "run", "new.npz", flag, "--csv=labels.csv")
         rows = list(csv.DictReader(Path("labels.csv").read_text().splitlines()))
         unlabelled = np.array([not row["label"] for row in rows])
-        assert unlabelled[:600].mean() == pytest.approx(share, rel=0.7)
-        assert min(float(row["novelty"]) for row in rows[600:]) > 0.95
-        assert unlabelled[600:].all()
+        assert unlabelled[:3000].mean() == pytest.approx(share, rel=0.7)
+        assert min(float(row["novelty"]) for row in rows[3000:]) > 0.95
+        assert unlabelled[3000:].all()
     scholar("train", data, *INSTANT, "--out=other")
     assert "cannot tell unknown" in refused("predict", "other", "new.npz", "--unknown")
 
