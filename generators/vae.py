@@ -1,16 +1,20 @@
 """Variational autoencoder (Kingma and Welling 2014)."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from generators.clusters import k_means
+from generators.experts import Experts
 from generators.networks import Architecture, Reader, Writer
-from gr_framework import DataSpec, Lesson, NeuralGenerator, Renumbering, as_float
+from gr_framework import DataSpec, Lesson, NeuralGenerator, Renumbering, ScholarError, as_float
+
+PIECE = 16  # importance samples that are decoded at once
 
 
 class BernoulliError(torch.autograd.Function):
@@ -65,17 +69,24 @@ class VAE(NeuralGenerator):
     class Config(NeuralGenerator.Config, Architecture):
         beta: NonNegativeFloat = 1.0
         prior_clusters: NonNegativeInt = 12  # with distillation; 0 samples the standard normal
+        importance_samples: PositiveInt = 16  # for `log_likelihood`
 
     config: Config
-    adjustable = (*NeuralGenerator.adjustable, "beta")
+    adjustable = (*NeuralGenerator.adjustable, "beta", "importance_samples")
 
     def build(self, spec: DataSpec) -> None:
         self.encoder = Reader(spec, self.config, 2 * self.config.latent, self.conditional)
         self.decoder = Writer(spec, self.config, self.conditional)
         fitted = self.distils and self.config.prior_clusters  # retraining would move the old codes
         self.prior = FittedPrior(self.config.prior_clusters, self.config.latent) if fitted else None
+        with torch.device("meta"):
+            self.encoders = Experts(Reader(spec, self.config, 2 * self.config.latent, conditional=False))
+            self.decoders = Experts(Writer(spec, self.config, conditional=False))
 
     def fit(self, lesson: Lesson) -> None:
+        if getattr(lesson.classifier.solver, "needs_likelihood", False):
+            self._fit_experts(lesson)
+            return
         super().fit(lesson)
         if self.prior is None:
             return
@@ -86,6 +97,10 @@ class VAE(NeuralGenerator):
             self.prior.add_condition(means, log_variances.exp())
 
     def renumber(self, change: Renumbering) -> None:
+        if self.decoders:
+            self.encoders.keep(change.kept)
+            self.decoders.keep(change.kept)
+            return
         super().renumber(change)
         if self.prior:
             self.prior.shares, self.prior.gaussians = self.prior.shares[change.kept], self.prior.gaussians[change.kept]
@@ -94,12 +109,49 @@ class VAE(NeuralGenerator):
         """The negative evidence lower bound, per value of the input."""
         mean, log_variance = self.encoder(x, conditions).chunk(2, dim=1)
         z = mean + (log_variance / 2).exp() * torch.randn_like(mean)
-        output, x = self.decoder(z, conditions).flatten(1).float(), x.flatten(1)
-        error = BernoulliError.apply(output, x) if self.spec.pixels else (output - x).square().sum(1)
+        error = self._error(self.decoder(z, conditions), x)
         kl = (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
         return {"reconstruction": error / self.spec.size, "kl": kl * (self.config.beta / self.spec.size)}
 
     def sample(self, conditions: Tensor) -> Tensor:
         z = torch.randn(len(conditions), self.config.latent, device=conditions.device)
-        x = self.decoder(self.prior(z, conditions) if self.prior else z, conditions)
+        if self.decoders:
+            x = z.new_empty(len(z), *self.spec.shape)
+            for condition in conditions.unique().tolist():
+                x[conditions == condition] = self.decoders(z[conditions == condition], condition)
+        else:
+            x = self.decoder(self.prior(z, conditions) if self.prior else z, conditions)
         return x.sigmoid() if self.spec.pixels else x
+
+    def log_likelihood(self, x: Tensor) -> Tensor:
+        """By importance sampling (van de Ven et al. 2021). Every row and condition gets the same, fixed noise."""
+        if not self.decoders:
+            raise ScholarError("a VAE has a likelihood only if it was trained for one; train with --solver bayes")
+        count = self.config.importance_samples
+        noise = torch.randn(count, 1, self.config.latent, generator=torch.Generator().manual_seed(0)).to(x.device)
+        weights = [self._log_weights(x, condition, noise) for condition in range(len(self.decoders))]
+        return torch.stack(weights, dim=2).logsumexp(0) - math.log(count)
+
+    def _log_weights(self, x: Tensor, condition: int, noise: Tensor) -> Tensor:
+        """log p(x | z) p(z) / q(z | x), as (samples, rows). As in the loss, `beta` tempers the first factor."""
+        mean, log_variance = self.encoders(x, condition).chunk(2, dim=1)
+        z = mean + (log_variance / 2).exp() * noise
+        outputs = (
+            self.decoders(some.flatten(0, 1), condition).view(len(some), -1, *x.shape[1:]) for some in z.split(PIECE)
+        )
+        errors = torch.stack([self._error(output, x) for some in outputs for output in some])
+        return (noise.square() + log_variance - z.square()).sum(2) / 2 - errors / max(self.config.beta, 1e-3)
+
+    def _error(self, output: Tensor, x: Tensor) -> Tensor:
+        output, x = output.flatten(1).float(), x.flatten(1)
+        return BernoulliError.apply(output, x) if self.spec.pixels else (output - x).square().sum(1)
+
+    def _fit_experts(self, lesson: Lesson) -> None:
+        """A VAE for each condition. Shared networks would fit the newest best, and so take every row for it."""
+        for positions in lesson.rows.groups():
+            alone = replace(lesson, rows=lesson.rows[positions], teacher=None)
+            expert = VAE(**dict(self.config) | {"conditional": False, "keep": "auto"})
+            expert.set_up(self.spec)
+            expert.to(lesson.device).descend(alone, f"generator {len(self.decoders) + 1}")
+            self.encoders.add(expert.encoder)
+            self.decoders.add(expert.decoder)

@@ -80,9 +80,13 @@ class NeuralGenerator(Generator):
             embedding.grow(len(lesson.syllabus.conditions))
             for old, successor in reversed(_successions(lesson)):  # it starts as the oldest, which is the largest
                 embedding.weight.detach()[successor] = embedding.weight.detach()[old]
+        self.descend(lesson)
+
+    def descend(self, lesson: Lesson, phase: str = "generator") -> None:
+        """Run the gradient loop. A task that runs several gives each its own `phase`, so that it can resume."""
         epochs = self.config.epochs
         settings = self.config.lasting(epochs * self._epoch_steps(lesson)) if epochs else self.config
-        lesson.train("generator", settings, *self.objectives(lesson))
+        lesson.train(phase, settings, *self.objectives(lesson))
 
     @property
     def merges(self) -> bool:

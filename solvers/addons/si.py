@@ -12,7 +12,7 @@ class SI(Penalty):
     """Synaptic Intelligence (Zenke et al. 2017): holds each weight as firmly as its moves lowered the loss."""
 
     class Config(Penalty.Config):
-        strength: NonNegativeFloat = 10.0
+        strength: NonNegativeFloat = 30.0
         damping: PositiveFloat = 0.1  # the paper's xi
 
     config: Config
