@@ -14,21 +14,21 @@ OWN_AXES = 0.1  # the weight of a Gaussian's own axes beside the pooled covarian
 TYPICALITY = 0.02  # the variance of how strongly a row shows its class, along the line from the centre
 MEAN_NOISE = 0.2  # a mean of n rows is misplaced, so distances to it are divided by 1 + this / n
 SHARPNESS = 1.45
-OFF_SPAN = 0.1  # for strangeness: the weight of the directions in which no two means differ
+OFF_SPAN = 0.05  # for strangeness: the weight of the directions in which no two means differ
 
 
 class Density:
     """Works in the space in which the pooled covariance is the identity and the means' centre is the origin."""
 
     def __init__(self, catalogue: Catalogue, within: Tensor, shrinkage: float) -> None:
-        self.conditions, shares = catalogue.conditions, catalogue.shares.float()
+        shares = catalogue.shares.float()
         self.centre = shares @ catalogue.means / shares.sum()
         self.whitening = _whitening(within, (catalogue.means - self.centre).square().mean(), shrinkage)
         self.means = (catalogue.means - self.centre) @ self.whitening
         self.widths = 1 + MEAN_NOISE / catalogue.sizes
         self.axes, self.log_determinants = _inverted(self._extra_axes(catalogue))
         self.offsets = (self.axes * self.means[:, None]).sum(2)
-        self.members, self.log_shares = _members(self.conditions, shares)
+        self.members, self.log_shares = _members(catalogue.conditions, shares)
         # Real rows stray towards other classes far more often than Gaussians do, in proportion to the gaps.
         features, spread = len(within), shares @ self.means.square().sum(1) / shares.sum()
         gaussian = (features + 4) ** 0.5  # about as steep as a Gaussian is at a typical row
@@ -43,12 +43,9 @@ class Density:
     def strangeness(self, x: Tensor) -> Tensor:
         """(n,). The log of the distance to the nearest Gaussian, mostly in the directions that tell classes apart."""
         z = (x - self.centre) @ self.whitening
-        span, gaps = self._layout
-        inside = z @ span
-        distances = _squared_gaps(inside, self.means @ span) + OFF_SPAN * self._squared_distances(z)
-        # A row far from the centre is far from every mean, whether or not its class is known.
-        remoteness = 1 + inside.square().sum(1) + OFF_SPAN * z.square().sum(1)
-        return ((1 + distances) / gaps**0.25).amin(1).log() - remoteness.log() / 2
+        distances = _squared_gaps(z @ self._span, self.means @ self._span) + OFF_SPAN * self._squared_distances(z)
+        typical = self._span.shape[1] + OFF_SPAN * len(self.centre)  # so that it keeps its scale as classes are added
+        return (distances.amin(1) / typical + OFF_SPAN).log()
 
     def _squared_distances(self, z: Tensor) -> Tensor:
         """(n, Gaussians): minus twice the Gaussian log-likelihood, up to a constant."""
@@ -63,12 +60,10 @@ class Density:
         return torch.cat([own, TYPICALITY**0.5 * self.means[:, None]], dim=1)
 
     @cached_property
-    def _layout(self) -> tuple[Tensor, Tensor]:
-        """A basis of the means' span, and each mean's squared distance to the nearest of another condition."""
+    def _span(self) -> Tensor:
+        """A basis, as columns, of the directions in which means differ."""
         _, values, directions = torch.linalg.svd(self.means, full_matrices=False)
-        span = directions.T * (values > 1e-3 * values[0].clamp(min=1))
-        gaps = _squared_gaps(self.means, self.means).masked_fill(self.conditions == self.conditions[:, None], torch.inf)
-        return span, 1 + gaps.amin(1).nan_to_num(posinf=0)
+        return directions[values > 1e-3 * values[0].clamp(min=1)].T.contiguous()
 
 
 def _whitening(within: Tensor, between: Tensor, shrinkage: float) -> Tensor:

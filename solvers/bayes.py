@@ -9,18 +9,34 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from gr_framework import Classifier, ClosedFormSolver, DataSpec, Lesson, Monitor, Renumbering, Rows, Syllabus, as_float
+from gr_framework import Classifier, ClosedFormSolver, DataSpec, Lesson, Monitor, Renumbering, Rows, as_float
 
 FOLDS = 8
-ENOUGH_SCORES = 200  # no more folds are held out once the threshold of novelty rests on this many rows
+ENOUGH_SCORES = 400  # no more folds are held out once the threshold of novelty rests on this many rows
 FADING = 2  # earlier scores came from a smaller model: they weigh as this power of its share of the rows
+DOUBT, LEAST_DOUBT = 0.11, 1e-3
 PIECE = 256
 
 
-def strangeness(generator: Any, x: Tensor) -> Tensor:
-    """The generator's own measure of how unlike its conditions each row is, if it has one."""
-    x = as_float(x).view(-1, *generator.spec.shape)
-    return generator.strangeness(x) if hasattr(generator, "strangeness") else -generator.log_likelihood(x).amax(1)
+def class_log_likelihoods(classifier: Any, x: Tensor) -> Tensor:
+    """(n, outputs). A class of several conditions is their mixture."""
+    syllabus, each = classifier.syllabus, classifier.generator.log_likelihood(x.view(-1, *classifier.spec.shape))
+    if len(syllabus.outputs) == len(syllabus.conditions):
+        return each
+    members: dict[str, list[int]] = {}
+    for number, condition in enumerate(syllabus.conditions):
+        members.setdefault(str(condition.label), []).append(number)
+    joint = each + syllabus.mass.log().to(each)
+    return torch.stack([joint[:, numbers].logsumexp(1) for numbers in members.values()], dim=1)
+
+
+def strangeness(classifier: Any, x: Tensor) -> Tensor:
+    """How far each row is from every class, by the generator's own measure if it has one, and how torn between them."""
+    generator, likelihoods = classifier.generator, class_log_likelihoods(classifier, x)
+    own_measure = getattr(generator, "strangeness", None)
+    distance = own_measure(x.view(-1, *classifier.spec.shape)) if own_measure else -likelihoods.amax(1)
+    doubt = 1 - likelihoods.softmax(1).amax(1)
+    return distance + DOUBT * (doubt + LEAST_DOUBT).log()
 
 
 class Bayes(ClosedFormSolver):
@@ -43,11 +59,11 @@ class Bayes(ClosedFormSolver):
         fading = (1 - len(lesson.rows) / sum(condition.rows for condition in conditions)) ** FADING
         moments = torch.cat([fading * self.moments, self.moments.new_zeros(len(conditions) - len(self.moments), 3)])
         for held in _folds(lesson):
-            generator, rows = _without(lesson, held), lesson.rows[held]
+            trial, rows = _without(lesson, held), lesson.rows[held]
             with torch.no_grad():
-                scores = torch.cat([strangeness(generator, x) for x in rows.x.split(PIECE)]).double()
+                scores = torch.cat([strangeness(trial, as_float(x)) for x in rows.x.split(PIECE)]).double()
             moments.index_add_(0, rows.conditions, torch.stack([scores**power for power in range(3)], dim=1))
-            if moments[:, 0].sum() >= ENOUGH_SCORES:
+            if moments[:, 0].sum() >= min(ENOUGH_SCORES, 2 * len(lesson.rows)):  # or more folds would add little
                 break
         self.moments = moments
 
@@ -57,30 +73,15 @@ class Bayes(ClosedFormSolver):
         self.moments = blank.index_add(0, change.conditions[staying], self.moments[staying])
 
     def logits(self, features: Tensor, classifier: Classifier) -> Tensor:
-        generator, syllabus = classifier.generator, classifier.syllabus
-        assert generator is not None
-        each = generator.log_likelihood(features.view(-1, *classifier.spec.shape))
-        if len(syllabus.outputs) < len(syllabus.conditions):
-            each = _by_output(each, syllabus)
-        return each / self.config.temperature
+        return class_log_likelihoods(classifier, features) / self.config.temperature
 
     def novelty(self, features: Tensor, classifier: Classifier) -> Tensor:
         count, total, squares = self.moments.sum(0).unbind()
         mean = total / count.clamp(min=1e-9)
         variance = (squares - total * mean) / (count - 1).clamp(min=1e-9)
         variance = variance.where((count > 2) & (variance > 0), 1 + mean.square())  # too few rows to tell
-        standard = (strangeness(classifier.generator, features) - mean.float()) / variance.sqrt().float()
+        standard = (strangeness(classifier, features) - mean.float()) / variance.sqrt().float()
         return (1 + (standard / 2**0.5).erf()) / 2
-
-
-def _by_output(log_likelihoods: Tensor, syllabus: Syllabus) -> Tensor:
-    """A class of several conditions is their mixture."""
-    members: list[list[int]] = [[] for _ in syllabus.outputs]
-    numbers = {str(label): output for output, label in enumerate(syllabus.outputs)}
-    for number, condition in enumerate(syllabus.conditions):
-        members[numbers[str(condition.label)]].append(number)
-    joint = log_likelihoods + syllabus.mass.log().to(log_likelihoods)
-    return torch.stack([joint[:, group].logsumexp(1) for group in members], dim=1)
 
 
 def _folds(lesson: Lesson) -> Iterator[Tensor]:
@@ -91,22 +92,24 @@ def _folds(lesson: Lesson) -> Iterator[Tensor]:
     return (held for held in map(torch.cat, zip(*runs, strict=True)) if len(held))
 
 
-def _without(lesson: Lesson, held: Tensor) -> Any:
-    """The generator as it would be had this task lacked some rows."""
+def _without(lesson: Lesson, held: Tensor) -> Classifier:
+    """The classifier as it would be had this task lacked some rows."""
     classifier: Any = copy.copy(lesson.classifier)
     if lesson.teacher:
-        classifier.generator = copy.deepcopy(lesson.teacher.generator)
+        classifier.generator, classifier.syllabus = copy.deepcopy(lesson.teacher.generator), lesson.teacher.syllabus
     else:
+        classifier.syllabus = replace(lesson.syllabus, conditions=(), tasks=0)
         classifier.generator = type(classifier.generator)(**dict(classifier.generator.config))
         classifier.generator.set_up(classifier.spec)
     generator, rows = classifier.generator.to(lesson.device).requires_grad_(), lesson.rows.without(held)
     if len(rows):
         numbers, inverse, counts = rows.conditions.unique(return_inverse=True, return_counts=True)
         labels = [lesson.syllabus.conditions[number].label for number in numbers.tolist()]
-        before = lesson.teacher.syllabus if lesson.teacher else replace(lesson.syllabus, conditions=(), tasks=0)
-        classifier.syllabus = before.with_task(labels, counts.tolist())
-        rows = Rows(rows.x, len(before.conditions) + inverse)
-        generator.fit(replace(lesson, rows=rows, classifier=classifier, monitor=Monitor()))
+        rows = Rows(rows.x, len(classifier.syllabus.conditions) + inverse)
+        classifier.syllabus = classifier.syllabus.with_task(labels, counts.tolist())
+        generator.fit(replace(lesson, rows=rows, classifier=classifier, monitor=Monitor(), merging=None))
         if generator.merges:
-            generator.renumber(classifier.syllabus.merged()[1])
-    return generator.eval()
+            classifier.syllabus, change = classifier.syllabus.merged()
+            generator.renumber(change)
+    generator.eval()
+    return classifier
