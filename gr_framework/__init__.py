@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from gr_framework.devices import mixed_precision
     from gr_framework.errors import ScholarError
     from gr_framework.options import BelowOne, Fraction, Listed, Options, Replay
-    from gr_framework.runs.evaluator import Evaluator
     from gr_framework.randomness import seeded
+    from gr_framework.runs.evaluator import Evaluator
     from gr_framework.runs.runner import train
     from gr_framework.scholar.conformance import check_addon, check_encoder, check_generator, check_solver
     from gr_framework.scholar.scholar import Scholar

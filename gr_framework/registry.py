@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import inspect
 import sys
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
@@ -43,6 +44,12 @@ def find(kind: Kind, name: str) -> Any:
     if not (isinstance(found, type) and issubclass(found, base_class(kind))):
         raise ScholarError(f"'{name}' is not a subclass of gr_framework.{kind.title()}")
     return found
+
+
+def as_arguments(components: Sequence[tuple[Kind, Any]]) -> dict[str, Any]:
+    """Components with their kinds, as the keywords of `Scholar`."""
+    single = {kind: component for kind, component in components if kind != "addon"}
+    return {"generator": None, **single, "addons": [component for kind, component in components if kind == "addon"]}
 
 
 def base_class(kind: Kind) -> type:

@@ -10,17 +10,11 @@ from gr_framework.components.component import Component
 from gr_framework.components.network import as_solver
 from gr_framework.components.solver import ClosedFormSolver
 from gr_framework.config.schema import Config, RunOptions, Wandb
-from gr_framework.config.settings import Settings, flatten, is_none, merged, preset_layers
+from gr_framework.config.settings import Settings, flatten, is_none, merged
 from gr_framework.errors import ScholarError, unknown
 from gr_framework.options import Replay, split_commas
-from gr_framework.scholar.scholar import Scholar
 
 Objects = Mapping[str, Component]
-
-
-def scholar_from_preset(name: str, **settings: Any) -> Scholar:
-    """An untrained scholar with a preset's components. `settings` are those of `train`."""
-    return resolve(preset_layers(name), flatten(settings)).make_scholar()
 
 
 def resolve(

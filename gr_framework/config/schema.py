@@ -19,7 +19,6 @@ from gr_framework.data.sources import BUILT_IN
 from gr_framework.data.stream import StreamOptions
 from gr_framework.errors import ScholarError
 from gr_framework.options import Listed, Options, Replay
-from gr_framework.scholar.scholar import Scholar
 
 
 class DataOptions(StreamOptions):
@@ -99,14 +98,12 @@ class Config:
     def to_yaml(self) -> str:
         return yaml.safe_dump(self.to_dict(), sort_keys=False, allow_unicode=True)
 
-    def make_scholar(self) -> Scholar:
+    def scholar_arguments(self) -> dict[str, Any]:
+        """The keywords of `Scholar`, with fresh components."""
         run = self.run
         made = [(kind, self._make(kind, name)) for kind, name in run.components]
-        single, addons = dict(made), [component for kind, component in made if kind == "addon"]
-        settings: dict[str, Any] = {"scenario": run.scenario, "seed": run.seed, "device": run.device}
-        return Scholar(
-            single.get("generator"), single["solver"], addons, encoder=single["encoder"], replay=self.replay, **settings
-        )
+        settings = {"replay": self.replay, "scenario": run.scenario, "seed": run.seed, "device": run.device}
+        return registry.as_arguments(made) | settings
 
     @property
     def module(self) -> Network | None:

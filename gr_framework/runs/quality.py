@@ -41,7 +41,7 @@ def score_replay(
 ) -> dict[str, Any]:
     """Write quality.json, add it to the report, and return it. `setup` has any objects that the run was given."""
     results, options = saved_results(run), saved_options(run)
-    given = setup.config.make_scholar().solver if setup else None
+    given = Scholar(**setup.config.scholar_arguments()).solver if setup else None
     module = given if isinstance(given, Network) else None
     load = partial(Scholar.load, run, solver=module, device=device, trust_code=trust_code)
     final = load()

@@ -86,7 +86,7 @@ def _learn(folder: RunFolder, clock: float) -> dict[str, Any]:
 
 def _starting(setup: Setup) -> Scholar:
     """A new scholar, or the parent's with this run's training settings."""
-    scholar = setup.config.make_scholar()
+    scholar = Scholar(**setup.config.scholar_arguments())
     if setup.parent:
         fresh, scholar = scholar, setup.parent.load(setup.config)
         scholar.adopt(fresh)

@@ -44,7 +44,12 @@ class Setup:
         """Whether a second scholar learns every row, while one that never saw the hold-out is scored on it."""
         run = self.config.run
         held_out = any(task.held_out and task.test for task in self.stream.tasks)
-        return held_out and not run.public_data and not run.shots and self.config.make_scholar().closed_form
+        return (
+            held_out
+            and not run.public_data
+            and not run.shots
+            and Scholar(**self.config.scholar_arguments()).closed_form
+        )
 
 
 class _Shorthands(Options):

@@ -133,10 +133,12 @@ def read_manifest(folder: Path, task: int | None = None) -> Manifest:
 
 
 def require_finished(manifest: Manifest, folder: Path) -> None:
-    if manifest.last_task and manifest.tasks < manifest.last_task:
+    # Format 1 does not say how many tasks were planned, but its runs wrote their results after the last.
+    unknown_end = manifest.format == 1 and (folder / "history.json").exists() and not (folder / "results.json").exists()
+    if unknown_end or manifest.tasks < (manifest.last_task or 0):
         raise ScholarError(
-            f"{folder} has learned {manifest.tasks} of {manifest.last_task} tasks; "
-            "the same train command finishes it, or ask for a task by number"
+            f"{folder} stopped after {manifest.tasks} of {manifest.last_task or 'its'} tasks; "
+            f"the same train command finishes it, or load it with task={manifest.tasks}"
         )
 
 

@@ -69,8 +69,9 @@ def narrowed(teacher: Scholar, solver: Solver, shrink: float) -> Solver:
         widths = {name: (torch.tensor(options[name]) * percent // 100).clamp(min=1).tolist() for name in solver.widths}
         candidate = type(solver)(**options | widths)
         with torch.device("meta"):
-            head = (candidate.build(teacher.encoded_spec) + 1) * len(teacher.classes)
-        if (parameter_count(candidate) + head) * shrink <= parameter_count(teacher.solver):
+            candidate.set_up(teacher.encoded_spec)
+            candidate.grow(len(teacher.classes))
+        if parameter_count(candidate) * shrink <= parameter_count(teacher.solver):
             return type(solver)(**options | widths)
     raise ScholarError(f"this solver cannot be made {shrink:g} times smaller; set its size with --solver.OPTION")
 

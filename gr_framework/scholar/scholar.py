@@ -1,5 +1,5 @@
 import copy
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -19,6 +19,8 @@ from gr_framework.components.lesson import Lesson
 from gr_framework.components.network import as_solver, with_module
 from gr_framework.components.neural import NeuralGenerator
 from gr_framework.components.solver import ClosedFormSolver, Solver
+from gr_framework.config.resolution import resolve
+from gr_framework.config.settings import flatten, preset_layers
 from gr_framework.console import some
 from gr_framework.data.inputs import DataSpec, Encoded, conform, describe, typical_shape
 from gr_framework.data.labels import Label, index_labels
@@ -65,6 +67,11 @@ class Scholar:
         self.spec: DataSpec | None = None  # of the user's inputs
         self.lineage: set[str] = set()  # the checkpoints that it was loaded from or saved as
         check_compatible(self.classifier, self.replay)
+
+    @classmethod
+    def from_preset(cls, name: str, **settings: Any) -> Self:
+        """An untrained scholar with a preset's components. `settings` are those of `train`."""
+        return cls(**resolve(preset_layers(name), flatten(settings)).scholar_arguments())
 
     def __repr__(self) -> str:
         parts = [self.generator, self.solver, *filter(None, [self.addons])]
@@ -159,7 +166,9 @@ class Scholar:
             checkpoint.require_finished(manifest, Path(folder))
         parts, states = checkpoint.read_parts(manifest, Path(folder))
         settings = {"replay": manifest.replay, "scenario": manifest.scenario, "seed": manifest.seed, "device": device}
-        scholar = cls.assemble(parts if solver is None else with_module(parts, solver), **settings)
+        described = parts if solver is None else with_module(parts, solver)
+        made = [(kind, registry.find(kind, name)(**options)) for kind, name, options in described]
+        scholar = cls(**registry.as_arguments(made) | settings)
         scholar.build(manifest.spec)
         scholar.classifier.syllabus = Syllabus(manifest.scenario, manifest.conditions, manifest.tasks, scholar.device)
         checkpoint.restore(scholar, manifest, states, Path(folder))
@@ -193,13 +202,6 @@ class Scholar:
     def closed_form(self) -> bool:
         """Whether it learns without any gradient step."""
         return isinstance(self.solver, ClosedFormSolver) and not isinstance(self.generator, NeuralGenerator)
-
-    @classmethod
-    def assemble(cls, parts: Iterable[tuple[registry.Kind, str, Mapping[str, Any]]], **settings: Any) -> Self:
-        """A scholar from each component's kind, name and options."""
-        made = [(kind, registry.find(kind, name)(**options)) for kind, name, options in parts]
-        single, addons = dict(made), [component for kind, component in made if kind == "addon"]
-        return cls(single.get("generator"), single["solver"], addons, encoder=single["encoder"], **settings)
 
     def adopt(self, other: "Scholar") -> None:
         """Take another scholar's options, replay settings and seed, unless the learned state depends on them."""

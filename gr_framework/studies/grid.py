@@ -17,6 +17,7 @@ from gr_framework.errors import ScholarError
 from gr_framework.registry import section_of
 from gr_framework.runs.folder import identity_key
 from gr_framework.runs.setup import set_up
+from gr_framework.scholar.scholar import Scholar
 
 MAX_CONFIGURATIONS = 500
 GRADIENT_SOLVER = "mlp"  # for the baselines of a closed form
@@ -103,7 +104,7 @@ class Design:
         settings = self.shared | varied | (fixed or {})
         setup = set_up(settings, self.trust_code, strict=False)
         config = setup.config
-        config.make_scholar()  # refuses add-ons that clash
+        Scholar(**config.scholar_arguments())  # refuses add-ons that clash
         varied, settings = ({k: v for k, v in each.items() if _applies(k, config)} for each in (varied, settings))
         parts = filter(None, (config.run.generator, *config.run.addons))
         method = "+".join(_text(config.objects.get(part, section_of(part))) for part in parts)

@@ -59,7 +59,7 @@ def _scoring(workload: Workload, folder: Path) -> Iterator[Case]:
 
     def health_check() -> Callable[[], object]:
         samples = fixed_samples(_taught(workload, "mixture"), health.SAMPLES)
-        return partial(health.vanished_conditions, samples, dict(enumerate(samples.flip(1))))
+        return partial(health.examine, samples, dict(enumerate(samples.flip(1))))
 
     yield Case("quality health check", health_check)
 

@@ -9,7 +9,6 @@ from torch import nn
 
 from generators.mixture import Mixture
 from gr_framework import Evaluator, Scholar, ScholarError, train
-from gr_framework.config import scholar_from_preset
 from solvers.addons.l2 import L2
 
 SETTINGS = {"solver": "mlp", "mlp": {"steps": 5, "hidden": 8}}
@@ -55,7 +54,7 @@ def test_a_run_of_a_plain_module_resumes_with_that_module_alone(scholar, no_repo
 
 def test_a_loop_of_learn_calls_gets_the_results_of_a_run(scholar, no_report):
     run = train("run", preset="digits", generator="mixture", tasks=[2, 2], **SETTINGS)
-    learner = scholar_from_preset("digits", generator="mixture", **SETTINGS)
+    learner = Scholar.from_preset("digits", generator="mixture", **SETTINGS)
     evaluator = Evaluator(learner, data="digits", scored_on="held-out")
     for labels in ((0, 1), (2, 3)):
         learner.learn(*digits(*labels, each=None))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import results
 
+from gr_framework import Scholar
 from gr_framework.config.resolution import resolve
 from gr_framework.config.settings import preset_layers, preset_names
 from gr_framework.runs.setup import set_up
@@ -25,7 +26,7 @@ SMALLER = {"timm": ["--timm.model=test_vit", "--timm.size=32"], "diffusion": ["-
 
 @pytest.mark.parametrize("name", preset_names())
 def test_a_preset_is_valid_and_its_parts_go_together(name):
-    assert resolve([*preset_layers(name), {}]).make_scholar().solver
+    assert Scholar.from_preset(name).solver
 
 
 @pytest.mark.parametrize("name", CIFAR)
