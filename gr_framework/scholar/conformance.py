@@ -16,6 +16,7 @@ from gr_framework import registry
 from gr_framework.components.addon import Addon
 from gr_framework.components.encoder import Encoder
 from gr_framework.components.generator import Generator
+from gr_framework.components.network import Network
 from gr_framework.components.solver import Solver
 from gr_framework.errors import ScholarError
 from gr_framework.options import Scenario
@@ -93,7 +94,8 @@ def _check(
         scholar.learn(x[:24], [0, 1] * 12)
         with tempfile.TemporaryDirectory() as folder:
             scholar.save(folder)
-            reloaded = Scholar.load(folder, trust_code=True)
+            module = scholar.solver if type(scholar.solver) is Network else None
+            reloaded = Scholar.load(folder, solver=module, trust_code=True)
         observed = observe(scholar, x)
         _require(bool(observed.isfinite().all()), "give finite values", x)
         _require(torch.equal(observed, observe(reloaded, x)), "act the same after save and load", x)

@@ -30,7 +30,11 @@ SHAPES = [(3, 8, 8), (1, 9, 13), (12,)]
 @pytest.mark.parametrize("name", SOLVERS)
 def test_built_in_solvers_conform(name):
     steps = {"steps": 2} if "steps" in registry.find("solver", name).Config.model_fields else {}
-    check_solver(make("solver", name, **steps), SHAPES)
+    options = {
+        "network": {"module": nn.Sequential(nn.Flatten(), nn.LazyLinear(4))},
+        "timm-net": {"model": "test_resnet", "pretrained": False, "size": 32, "batch_size": 4},
+    }
+    check_solver(make("solver", name, **steps, **options.get(name, {})), SHAPES)
 
 
 @pytest.mark.parametrize("name", ADDONS)
