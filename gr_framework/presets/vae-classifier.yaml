@@ -3,4 +3,4 @@ data: mnist
 tasks: 5
 generator: vae
 solver: bayes
-vae: {hidden: [128], latent: 10, steps: 600, batch_size: 64, lr: 8e-3}
+vae: {hidden: [128], latent: 10, steps: 300, batch_size: 64, lr: 8e-3, importance_samples: 8}

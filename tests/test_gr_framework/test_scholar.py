@@ -74,7 +74,8 @@ def test_old_data_are_never_read_or_kept(generator, addon):
             gc.collect()
         assert alive() is None
     assert scholar.classes == list(range(6))
-    assert (scholar.stored_real_samples > 0) == (addon in ("rehearsal", "joint", "icarl", "bic", "topic"))
+    keepers = "rehearsal", "joint", "icarl", "bic", "topic", "agem", "der", "er-ace", "gdumb"
+    assert (scholar.stored_real_samples > 0) == (addon in keepers)
 
 
 def test_the_teacher_never_changes():
