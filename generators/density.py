@@ -23,7 +23,7 @@ class Density:
     def __init__(self, catalogue: Catalogue, within: Tensor, shrinkage: float) -> None:
         shares = catalogue.shares.float()
         self.centre = shares @ catalogue.means / shares.sum()
-        self.whitening = _whitening(within, (catalogue.means - self.centre).square().mean(), shrinkage)
+        self.whitening = _whitening(within, (catalogue.means - self.centre).square().mean(0), shrinkage)
         self.means = (catalogue.means - self.centre) @ self.whitening
         self.widths = 1 + MEAN_NOISE / catalogue.sizes
         self.axes, self.log_determinants = _inverted(self._extra_axes(catalogue))
@@ -67,12 +67,15 @@ class Density:
 
 
 def _whitening(within: Tensor, between: Tensor, shrinkage: float) -> Tensor:
+    """The inverse of a factor of the shrunk covariance. `between` is each feature's variance over the means."""
+    total = within.diagonal() + between
+    # A sphere, but wider along features of a larger scale: inputs are standardised on the first task alone.
+    target = total.clamp(min=max(float(total.median()), 1e-3 * float(total.mean()), 1e-12))
+    level = float((within.diagonal() / target).mean())
+    level = level if level > 1e-9 else 1  # classes of one row have no spread
+    ridge = level * shrinkage * len(within) / (len(within) + FEW_FEATURES) * target
     identity = torch.eye(len(within), device=within.device)
-    level = float(within.diagonal().mean())
-    if level < 1e-9 * (between + 1e-9):  # classes of one row have no spread
-        level = float(between) or 1
-    ridge = level * shrinkage * len(within) / (len(within) + FEW_FEATURES)
-    return torch.linalg.solve_triangular(torch.linalg.cholesky(within + ridge * identity), identity, upper=False).T
+    return torch.linalg.solve_triangular(torch.linalg.cholesky(within + ridge.diag()), identity, upper=False).T
 
 
 def _inverted(axes: Tensor) -> tuple[Tensor, Tensor]:

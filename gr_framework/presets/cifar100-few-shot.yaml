@@ -14,7 +14,7 @@ trained:
   flip: true
   mixed_precision: true
 generator: mixture
-mixture: {clusters: 1, rank: 0, shared: 1, borrow: true}
+mixture: {clusters: 1, rank: 128, shared: 1, borrow: true}
 solver: {name: mlp, steps: 1000, batch_size: 512, lr: 1e-2}
 mlp: {hidden: []}
 replay: {symmetry: 1}

@@ -6,7 +6,7 @@ encoder: patches
 patches.flip: true
 generator: mixture
 # Wider samples put more of them near the boundaries, which do not move.
-mixture: {clusters: 1, rank: 0, shared: 1, temperature: 1.25}
+mixture: {clusters: 1, rank: 96, shared: 1, temperature: 1.25}
 solver: mlp
 mlp: {hidden: []}
 solver.steps: 1000

@@ -152,8 +152,10 @@ def test_the_likelihood_follows_from_dense_gaussians(monkeypatch):
     scholar = learned(x, y)
     rows, gaussians = scholar.encode(x).values, [each for (each,) in scholar.generator.catalogue.read()]
     pooled = sum(each.rows * (each.axes.T @ each.axes + each.residual.diag()) for each in gaussians) / (45 - 3)
-    pooled += 12 / (12 + density.FEW_FEATURES) * pooled.diag().mean() * torch.eye(12)
-    centre, expected = torch.stack([each.mean for each in gaussians]).mean(0), []
+    between, centre = torch.var_mean(torch.stack([each.mean for each in gaussians]), 0, correction=0)
+    total, expected = pooled.diag() + between, []
+    target = total.maximum(total.median())
+    pooled += 12 / (12 + density.FEW_FEATURES) * (pooled.diag() / target).mean() * target.diag()
     for each in gaussians:
         line = each.mean - centre
         covariance = pooled + density.OWN_AXES * each.axes.T @ each.axes + density.TYPICALITY * line.outer(line)

@@ -71,3 +71,10 @@ def test_a_scholar_of_oblong_images_comes_back_with_the_same_features(model, hub
     assert scholar.spec.shape[2] > scholar.spec.shape[1]
     assert torch.equal(Scholar.load(tmp_path, device="cpu").encode(x).values, scholar.encode(x).values)
     assert hub == [model]
+
+
+def test_bfloat16_changes_the_features_little(monkeypatch):
+    encoder, x = built(), torch.rand(2, 3, 32, 48)
+    features = encoder(x)
+    monkeypatch.setattr("solvers.encoders.timm.mixed_precision", lambda *_: torch.autocast("cpu", torch.bfloat16))
+    torch.testing.assert_close(encoder(x), features, atol=0.1, rtol=0)
