@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 import torch
@@ -14,14 +15,16 @@ from gr_framework.errors import ScholarError
 
 def choose_device(name: str) -> torch.device:
     """`auto` is this process's GPU if there is one, and otherwise the CPU."""
-    if name == "auto":
-        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+    if name in ("auto", "cuda") and torch.cuda.is_available():
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+    elif name == "auto":
+        name = "cpu"
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    if name not in ["cpu", *gpus] and not (name == "cuda" and gpus):
+    if name not in ["cpu", *gpus]:
         raise ScholarError(f"device '{name}' is not available; choose from: {', '.join(['auto', 'cpu', *gpus])}")
     device = torch.device(name)
     if device.type == "cuda":
-        torch.cuda.set_device(device.index or 0)
+        torch.cuda.set_device(device)
     return device
 
 
@@ -71,7 +74,8 @@ def process_group(device: torch.device) -> Iterator[None]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or dist.is_initialized():
         yield
         return
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    # The others wait while the first process evaluates, which may take far longer than NCCL's ten minutes.
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(days=1))
     try:
         yield
     finally:

@@ -16,7 +16,7 @@ def seeded(*key: object) -> Iterator[None]:
     """Inside the block, torch's random numbers depend on `key` alone; outside, on nothing here."""
     streams = [torch.default_generator]
     if torch.cuda.is_initialized():
-        streams.append(torch.cuda.default_generators[torch.cuda.current_device()])
+        streams += torch.cuda.default_generators  # all, since the scholar's device need not be the current one
     states = [stream.get_state() for stream in streams]
     for stream in streams:
         stream.manual_seed(derive_seed(*key))

@@ -32,6 +32,7 @@ def pytest_configure(config):
         *(f"WANDB_{k}_DIR" for k in ("CONFIG", "CACHE", "DATA")),
     )
     os.environ.update({name: str(home / name.lower()) for name in folders})
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # many tests expect the same bits twice, which only the CPU gives
     os.environ.update(WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false", HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
 
 

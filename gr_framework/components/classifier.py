@@ -81,7 +81,8 @@ class Classifier:
     def infer(self, x: Tensor, tasks: Tensor) -> Output:
         """Features and raw logits of any number of rows, in eval mode and without gradients."""
         with self._evaluating():
-            pieces = zip(x.split(PIECE), tasks.split(PIECE), strict=True)
+            piece = self.spec.piece(PIECE)
+            pieces = zip(x.split(piece), tasks.split(piece), strict=True)
             outputs = [self(as_float(rows.to(self.device)), task) for rows, task in pieces]
         return Output(*map(torch.cat, zip(*outputs, strict=True)))
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gr_framework.components.lesson import Lesson
-from gr_framework.devices import local_rows
+from gr_framework.devices import local_rows, world_size
 from gr_framework.training.augment import augment
 from gr_framework.training.feeds import Feed, epoch_feed, epoch_steps, generated_feed, real_feed, row_weights
 from gr_framework.training.rows import Rows
@@ -141,8 +141,8 @@ class ReplayScheduler:
         source = lesson.teacher if old else lesson.classifier
         assert source and source.generator
         mass = syllabus.old_mass if old else syllabus.mass - syllabus.old_mass
-        # Old and new conditions share the pool, and each gets at least one place in it.
-        pool_share = float(mass.sum()) if self.mix.generated_new else 1
+        # Processes share the pool, and so do old and new conditions; each of those gets at least one place.
+        pool_share = (float(mass.sum()) if self.mix.generated_new else 1) / world_size()
         pool = settings.pool and max(round(settings.pool * pool_share), int(mass.count_nonzero()))
 
         def label(rows: Rows) -> Rows:

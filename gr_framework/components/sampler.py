@@ -39,9 +39,10 @@ class Sampler(Component):
     @torch.no_grad()
     def draw(self, conditions: Tensor, raw: bool = False) -> Tensor:
         """`sample`, in pieces that fit in memory. Unless `raw`, pixels are finished for use."""
-        if len(conditions) > PIECE:
+        piece = self.spec.piece(PIECE)
+        if len(conditions) > piece:
             x = torch.empty(len(conditions), *self.spec.shape, device=conditions.device)
-            for target, part in zip(x.split(PIECE), conditions.split(PIECE), strict=True):
+            for target, part in zip(x.split(piece), conditions.split(piece), strict=True):
                 target.copy_(self.draw(part, raw))
             return x
         x, expected = self.sample(conditions).float(), (len(conditions), *self.spec.shape)

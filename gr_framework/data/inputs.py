@@ -34,6 +34,10 @@ class DataSpec:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def piece(self, most: int) -> int:
+        """How many rows to work on at once: `most` of up to 3x32x32 values, and fewer of larger ones."""
+        return max(1, min(most, most * 3 * 32 * 32 // self.size))
+
 
 @dataclass(frozen=True)
 class Encoded:

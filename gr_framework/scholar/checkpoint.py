@@ -183,6 +183,8 @@ def restore(scholar: Saveable, manifest: Manifest, states: Sequence[State], fold
     for part, component, state in zip(manifest.parts, scholar.parts.values(), states, strict=True):
         try:
             _load_state(component, state, scholar.syllabus.device)
+        except torch.OutOfMemoryError as error:
+            raise ScholarError(f"the device has too little free memory to load {folder}; try --device cpu") from error
         except (AttributeError, KeyError, RuntimeError) as error:
             path = folder / "checkpoints" / part.file
             raise ScholarError(f"{path} does not fit the {part.kind} '{part.name}': {error}") from error

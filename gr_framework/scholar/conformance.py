@@ -2,6 +2,7 @@
 
 Each takes an untrained component and has it learn small tasks on several shapes of rows, so give it
 few steps. A component may refuse a shape by raising `ScholarError` from `build`, but not every shape.
+The checks run on the CPU, because CUDA's kernels don't repeat bit for bit.
 """
 
 import tempfile
@@ -41,12 +42,12 @@ def check_generator(generator: Generator, shapes: Shapes = SHAPES) -> None:
         _require(not torch.equal(scholar.sample(4, seed=0), scholar.sample(4, seed=1)), "use torch's random numbers", x)
         return drawn
 
-    _check(lambda scenario: Scholar(generator, _small_solver(), scenario=scenario), samples, shapes)
+    _check(lambda scenario: Scholar(generator, _small_solver(), scenario=scenario, device="cpu"), samples, shapes)
 
 
 def check_solver(solver: Solver, shapes: Shapes = SHAPES) -> None:
     """Raise `AssertionError` unless it scores each row alone, for every class, and survives saving."""
-    _check(lambda scenario: Scholar("mixture", solver, scenario=scenario), _probabilities, shapes)
+    _check(lambda scenario: Scholar("mixture", solver, scenario=scenario, device="cpu"), _probabilities, shapes)
 
 
 def check_addon(addon: Addon, shapes: Shapes = SHAPES) -> None:
@@ -60,7 +61,10 @@ def check_addon(addon: Addon, shapes: Shapes = SHAPES) -> None:
         return _probabilities(scholar, x)
 
     _check(
-        lambda scenario: Scholar(None, _small_solver(), [addon], scenario=scenario), observe, shapes, addon.scenarios
+        lambda scenario: Scholar(None, _small_solver(), [addon], scenario=scenario, device="cpu"),
+        observe,
+        shapes,
+        addon.scenarios,
     )
 
 
@@ -73,7 +77,7 @@ def check_encoder(encoder: Encoder, shapes: Shapes = SHAPES) -> None:
         _require(torch.allclose(together[:1], alone, atol=0.05, rtol=0.05), "encode a row alike in any batch", x)
         return together
 
-    _check(lambda scenario: Scholar(None, _small_solver(), encoder=encoder), features, shapes, ["class"])
+    _check(lambda scenario: Scholar(None, _small_solver(), encoder=encoder, device="cpu"), features, shapes, ["class"])
 
 
 class _Terms(Monitor):
@@ -95,7 +99,7 @@ def _check(
         with tempfile.TemporaryDirectory() as folder:
             scholar.save(folder)
             module = scholar.solver if type(scholar.solver) is Network else None
-            reloaded = Scholar.load(folder, solver=module, trust_code=True)
+            reloaded = Scholar.load(folder, solver=module, device="cpu", trust_code=True)
         observed = observe(scholar, x)
         _require(bool(observed.isfinite().all()), "give finite values", x)
         _require(torch.equal(observed, observe(reloaded, x)), "act the same after save and load", x)

@@ -104,7 +104,8 @@ class Design:
         settings = self.shared | varied | (fixed or {})
         setup = set_up(settings, self.trust_code, strict=False)
         config = setup.config
-        Scholar(**config.scholar_arguments())  # refuses add-ons that clash
+        # This refuses add-ons that clash. The device is the job's to check: a login node may have no GPU.
+        Scholar(**config.scholar_arguments() | {"device": "cpu"})
         varied, settings = ({k: v for k, v in each.items() if _applies(k, config)} for each in (varied, settings))
         parts = filter(None, (config.run.generator, *config.run.addons))
         method = "+".join(_text(config.objects.get(part, section_of(part))) for part in parts)

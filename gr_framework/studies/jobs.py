@@ -4,7 +4,7 @@ import os
 import queue
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import redirect_stdout
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ from gr_framework.runs.runner import train
 from gr_framework.runs.setup import set_up
 
 ENTRY_POINT = "gr_framework.cli.job"
+SLURM_DEFAULTS = {"timeout_min": 720, "cpus_per_task": 4}
+SWITCHES = {"true": True, "false": False}
 QUALITY_LEVELS = ("none", "judge", "full")
 
 
@@ -49,6 +51,12 @@ class Job:
         last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
         return None if code == 0 else f"{last_line.removeprefix('error: ')} (exit code {code}; see {log})"
 
+    def checkpoint(self) -> Any:
+        """submitit requeues a job that ran out of time only if it has this. The run then resumes."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
+
 
 Outcomes = Iterator[tuple[Job, str | None]]
 
@@ -72,10 +80,12 @@ def run_here(jobs: Sequence[Job]) -> Outcomes:
         yield job, error
 
 
-def run_locally(jobs: Sequence[Job], at_once: int | None) -> Outcomes:
+def run_locally(jobs: Sequence[Job], at_once: int | None, devices: Collection[str]) -> Outcomes:
     """Share out the cores and the GPUs, so that none is oversubscribed by default."""
     cores, count = torch.get_num_threads(), torch.cuda.device_count()
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
+    if any(device.startswith("cuda:") for device in devices):  # a numbered GPU must keep its number
+        at_once, count = at_once or 1, 0
     workers = max(1, min(at_once or count or cores, len(jobs)))
     places: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
     for index in range(workers):
@@ -106,10 +116,11 @@ def run_on_slurm(jobs: Sequence[Job], study: Path, parameters: Sequence[str] | M
         values = dict(parameters)
     else:
         texts = (parameter.partition("=") for parameter in parameters)
-        values = {key: int(value) if value.isdecimal() else value for key, _, value in texts}
+        values = {key: int(text) if text.isdecimal() else SWITCHES.get(text.lower(), text) for key, _, text in texts}
     try:
         executor = submitit.AutoExecutor(study / "slurm", cluster=str(values.pop("cluster", "slurm")))
-        executor.update_parameters(**{"timeout_min": 720, **values})
+        given = {key: value for key, value in values.items() if value is not False}  # sbatch has no --flag=False
+        executor.update_parameters(**SLURM_DEFAULTS | given)
         submitted = executor.submit_array(jobs) if jobs else []
     except (RuntimeError, NameError, AssertionError, ValueError, KeyError) as error:
         raise ScholarError(f"cannot submit to Slurm: {error}") from error

@@ -62,7 +62,7 @@ class Schedule:
         yield from run_here([job for job in jobs if job.in_memory])
         portable = [job for job in jobs if not job.in_memory]
         if self.slurm is None:
-            yield from run_locally(portable, self.at_once)
+            yield from run_locally(portable, self.at_once, {each.config.run.device for each in self.configurations})
         else:
             yield from run_on_slurm(portable, self.folder, self.slurm)
 

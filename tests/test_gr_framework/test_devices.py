@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from gr_framework import Scholar, devices
+from gr_framework import Scholar, devices, seeded
 from solvers.mlp import MLP
 
 
@@ -23,3 +23,34 @@ def test_mixed_precision_is_used_only_where_the_processor_has_it(monkeypatch, na
     monkeypatch.setattr(devices, "_CPU", {"avx512_bf16": native})
     with devices.mixed_precision(torch.device("cpu"), True):
         assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == expected
+
+
+@pytest.mark.parametrize("name", ["auto", "cuda"])
+def test_each_rank_takes_its_own_gpu(monkeypatch, name):
+    for function, answer in {"is_available": True, "device_count": 4, "set_device": None}.items():
+        monkeypatch.setattr(torch.cuda, function, lambda *_, answer=answer: answer)
+    monkeypatch.setenv("LOCAL_RANK", "2")
+    assert devices.choose_device(name) == torch.device("cuda:2")
+
+
+def test_every_gpu_is_seeded(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "default_generators", streams := (torch.Generator(), torch.Generator()))
+    with seeded("purpose"):
+        assert [stream.initial_seed() for stream in streams] == [torch.initial_seed()] * 2
+
+
+def test_a_study_for_gpus_is_submitted_from_a_node_without_one(scholar, monkeypatch):
+    from submitit.slurm.slurm import SlurmExecutor
+
+    def submit(executor, *_):
+        scripts.append(executor._make_submission_file_text("job", "uid"))
+        raise RuntimeError("there is no cluster")
+
+    scripts = []
+    monkeypatch.setattr(SlurmExecutor, "affinity", lambda *_: 2)
+    monkeypatch.setattr(SlurmExecutor, "_internal_process_submissions", submit)
+    flags = "--generator=mixture", "--device=cuda", "--out=study", "--slurm", "slurm_exclusive=false"
+    assert "no cluster" in scholar("study", *flags, code=2)
+    assert "--cpus-per-task=4" in scripts[0]
+    assert "exclusive" not in scripts[0]

@@ -33,7 +33,7 @@ TINY = {
 def in_process(monkeypatch, no_report):
     """Starting a process takes longer than these runs."""
 
-    def run(jobs, _):
+    def run(jobs, *_):
         for job in jobs:
             with redirect_stderr(errors := StringIO()):
                 failed = run_job(str(job.out), job.quality)
