@@ -18,10 +18,11 @@ class Catalogue(nn.Module):
     residuals: Tensor
     levels: Tensor  # the axes of all, end to end
     scales: Tensor
+    units: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        for name in ("conditions", "sizes", "ranks", "exposed", "inherited", "means", "residuals", "levels", "scales"):
+        for name in Catalogue.__annotations__:
             self.register_buffer(name, torch.empty(0, dtype=torch.long))
 
     @property
@@ -32,7 +33,7 @@ class Catalogue(nn.Module):
 
     @property
     def axes(self) -> Tensor:
-        return self.levels * self.scales[:, None]
+        return (self.levels * self.scales[:, None]).mul_(self.units.repeat_interleave(self.ranks, dim=0))
 
     def padded(self, rank: int) -> tuple[Tensor, Tensor]:
         """Two (Gaussians, rank) tensors: the positions of each one's axes, and whether it has so many."""
@@ -53,7 +54,7 @@ class Catalogue(nn.Module):
         ranks, conditions = self.ranks.tolist(), self.conditions.tolist()
         if not conditions:
             return []
-        arrays = self.means, self.levels.split(ranks), self.scales.split(ranks), self.residuals
+        arrays = self.means, self.levels.split(ranks), self.scales.split(ranks), self.units, self.residuals
         gaussians = map(Gaussian, self.sizes.tolist(), *arrays, self.exposed.tolist(), self.inherited.tolist())
         grouped: list[list[Gaussian]] = [[] for _ in range(conditions[-1] + 1)]
         for condition, gaussian in zip(conditions, gaussians, strict=True):
@@ -61,7 +62,7 @@ class Catalogue(nn.Module):
         return grouped
 
     def write(self, grouped: Sequence[Sequence[Gaussian]]) -> None:
-        sizes, means, levels, scales, residuals, exposed, inherited = zip(
+        sizes, means, levels, scales, units, residuals, exposed, inherited = zip(
             *(gaussian for group in grouped for gaussian in group), strict=True
         )
         conditions = [condition for condition, group in enumerate(grouped) for _ in group]
@@ -69,6 +70,7 @@ class Catalogue(nn.Module):
         self.conditions, self.sizes, self.ranks, self.exposed, self.inherited = counts
         self.means, self.residuals = torch.stack(means), torch.stack(torch.broadcast_tensors(*residuals))
         self.levels, self.scales = torch.cat(levels), torch.cat(scales)
+        self.units = torch.stack(torch.broadcast_tensors(*units))
 
 
 def take_format_1(state: dict[str, Tensor]) -> Catalogue:
@@ -80,9 +82,8 @@ def take_format_1(state: dict[str, Tensor]) -> Catalogue:
     ):
         rows, used = int(size), slice(1, 1 + int(size) // 2)
         exposed = exposed_rows(rows, pixels)
-        gaussian = Gaussian(
-            rows, levels[0] * scales[0], levels[used], scales[used], deviation[None] ** 2, exposed, rows * pooled
-        )
+        axes = levels[used], scales[used], scales.new_ones(1)
+        gaussian = Gaussian(rows, levels[0] * scales[0], *axes, deviation[None] ** 2, exposed, rows * pooled)
         grouped.setdefault(int(edge.ceil()) - 1, []).append(gaussian)
     catalogue = Catalogue()
     catalogue.write(list(grouped.values()))

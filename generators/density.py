@@ -20,10 +20,12 @@ OFF_SPAN = 0.05  # for strangeness: the weight of the directions in which no two
 class Density:
     """Works in the space in which the pooled covariance is the identity and the means' centre is the origin."""
 
-    def __init__(self, catalogue: Catalogue, within: Tensor, shrinkage: float) -> None:
+    def __init__(self, catalogue: Catalogue, within: Tensor, shrinkage: float, standardised: bool) -> None:
         shares = catalogue.shares.float()
         self.centre = shares @ catalogue.means / shares.sum()
-        self.whitening = _whitening(within, (catalogue.means - self.centre).square().mean(0), shrinkage)
+        units = _units(catalogue, self.centre) if standardised else torch.ones_like(self.centre)
+        between = ((catalogue.means - self.centre) / units).square().mean(0)
+        self.whitening = _whitening(within / units.outer(units), between, shrinkage) / units[:, None]
         self.means = (catalogue.means - self.centre) @ self.whitening
         self.widths = 1 + MEAN_NOISE / catalogue.sizes
         self.axes, self.log_determinants = _inverted(self._extra_axes(catalogue))
@@ -66,10 +68,19 @@ class Density:
         return directions[values > 1e-3 * values[0].clamp(min=1)].T.contiguous()
 
 
+def _units(catalogue: Catalogue, centre: Tensor) -> Tensor:
+    """Each feature's spread over all classes, and not only the first task's. A rare feature is not blown up."""
+    gaussians = [gaussian for group in catalogue.read() for gaussian in group]
+    squares = torch.stack([gaussian.variances + (gaussian.mean - centre).square() for gaussian in gaussians])
+    shares = catalogue.shares.float()
+    units = (shares @ squares / shares.sum()).maximum(squares.amax(0) / 9).sqrt()
+    return units.where(units > 1e-5 * (1 + centre.abs()), 1)
+
+
 def _whitening(within: Tensor, between: Tensor, shrinkage: float) -> Tensor:
     """The inverse of a factor of the shrunk covariance. `between` is each feature's variance over the means."""
     total = within.diagonal() + between
-    # A sphere, but wider along features of a larger scale: inputs are standardised on the first task alone.
+    # A sphere, but wider along features of a larger scale.
     target = total.clamp(min=max(float(total.median()), 1e-3 * float(total.mean()), 1e-12))
     level = float((within.diagonal() / target).mean())
     level = level if level > 1e-9 else 1  # classes of one row have no spread

@@ -18,14 +18,15 @@ class Gaussian(NamedTuple):
     rows: int
     mean: Tensor
     levels: Tensor  # (rank, features): the axes, in eight bits
-    scales: Tensor
+    scales: Tensor  # of each axis
+    units: Tensor  # of each feature, or one value for all
     residual: Tensor  # the variance that the axes leave: of each feature, or one value for all
     exposed: int = 0  # rows that the mean all but gives away
     inherited: int = 0  # rows whose scatter is in the mixture's inherited covariance
 
     @property
     def axes(self) -> Tensor:
-        return self.levels * self.scales[:, None]
+        return self.levels * self.scales[:, None] * self.units
 
     @property
     def variances(self) -> Tensor:
@@ -37,11 +38,20 @@ def fingerprints(rows: Tensor) -> Tensor:
     return (rows * torch.arange(1, 1 + rows.shape[1], device=rows.device).sin()).sum(1)
 
 
-def summarise(rows: Tensor, rank: int, pixels: bool) -> Gaussian:
-    distinct, mean = len(fingerprints(rows).unique()), rows.mean(0)
+def in_own_units(rows: Tensor) -> Tensor:
+    """The same whatever each feature's offset and scale. The range keeps a rare value from being blown up."""
+    shifted = rows - rows[0]  # so that a constant is exactly 0
+    units = shifted.std(0, correction=0).maximum((shifted.amax(0) - shifted.amin(0)) / 8)
+    return (shifted - shifted.mean(0)) / units.where(units > 0, 1)
+
+
+def summarise(rows: Tensor, rank: int, pixels: bool, guide: Tensor | None = None) -> Gaussian:
+    """`guide` is the same rows `in_own_units`. With it, the result is the same in any units."""
+    distinct, mean = len(fingerprints(rows).unique()), rows[0] + (rows - rows[0]).mean(0)  # exact for a constant
     centred = (rows - mean) / len(rows) ** 0.5
-    axes = _balanced(_leading(centred, _allowed(rank, distinct))).T @ centred
-    return _rounded(len(rows), distinct, mean, axes, centred.square().sum(0), pixels)
+    weights = _leading(centred if guide is None else guide - guide.mean(0), _allowed(rank, distinct))
+    axes = _balanced(weights).T @ centred
+    return _rounded(len(rows), distinct, mean, axes, centred.square().sum(0), pixels, guide is not None)
 
 
 def combine(parts: Sequence[Gaussian], rank: int, pixels: bool) -> Gaussian:
@@ -55,7 +65,17 @@ def combine(parts: Sequence[Gaussian], rank: int, pixels: bool) -> Gaussian:
         variances += share * (part.variances + (part.mean - mean).square())
     spread = torch.cat(spreads)
     axes = _leading(spread, _allowed(rank, rows)).T @ spread
-    return _rounded(rows, rows, mean, axes, variances, pixels)._replace(inherited=sum(p.inherited for p in parts))
+    combined = _rounded(rows, rows, mean, axes, variances, pixels, any((part.units != 1).any() for part in parts))
+    return combined._replace(inherited=sum(part.inherited for part in parts))
+
+
+def rescaled(gaussian: Gaussian, factor: Tensor, offset: Tensor) -> Gaussian:
+    """The Gaussian of x * factor + offset."""
+    residual = gaussian.residual * factor.square()
+    if gaussian.residual.min() == gaussian.residual.max():  # one spread for all features must not show the old units
+        residual = residual.mean().expand_as(residual)
+    units = gaussian.units * factor if len(gaussian.levels) else gaussian.units
+    return gaussian._replace(mean=gaussian.mean * factor + offset, units=units, residual=residual)
 
 
 def reduce(parts: Sequence[Gaussian], most: int, rank: int, pixels: bool) -> list[Gaussian]:
@@ -100,10 +120,16 @@ def _balanced(weights: Tensor) -> Tensor:
     return weights
 
 
-def _rounded(rows: int, distinct: int, mean: Tensor, axes: Tensor, variances: Tensor, pixels: bool) -> Gaussian:
+def _rounded(
+    rows: int, distinct: int, mean: Tensor, axes: Tensor, variances: Tensor, pixels: bool, own_units: bool
+) -> Gaussian:
+    units = axes.abs().amax(0) if own_units and len(axes) else axes.new_ones(1)
+    axes = axes / units.where(units > 0, 1)
     scales = axes.abs().amax(1).clamp(min=1e-12) / 127
     levels = (axes / scales[:, None]).round()
-    residual = variances - (levels * scales[:, None]).square().sum(0)
+    residual = variances - (levels * scales[:, None] * units).square().sum(0)
     if pixels or distinct <= HANDFUL:  # each feature's own variance would outline the rows
         residual = residual.mean().expand(1 if pixels else len(mean))
-    return Gaussian(rows, mean, levels.to(torch.int8), scales, residual.clamp(min=0), exposed_rows(distinct, pixels))
+    return Gaussian(
+        rows, mean, levels.to(torch.int8), scales, units, residual.clamp(min=0), exposed_rows(distinct, pixels)
+    )

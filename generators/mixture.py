@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from generators.catalogue import Catalogue, take_format_1
-from generators.clusters import k_means
+from generators.clusters import cluster_members
 from generators.density import Density
-from generators.gaussians import Gaussian, fingerprints, reduce, summarise
+from generators.gaussians import Gaussian, fingerprints, in_own_units, reduce, rescaled, summarise
 from gr_framework import DataSpec, Fraction, Generator, Lesson, Renumbering, ScholarError, as_float, seeded
 
 MAX_POOLED_FEATURES = 8192
@@ -76,8 +76,7 @@ class Mixture(Generator):
         for positions in lesson.rows.groups():
             x = as_float(lesson.rows.x[positions]).flatten(1)
             with seeded(lesson.seed, "mixture"):  # a class gets the same Gaussians in any task and any order
-                clusters = k_means(x[fingerprints(x).argsort()], self._clusters_for(len(x)))
-                grouped.append([borrow(summarise(rows, self.config.rank, self.spec.pixels)) for rows in clusters])
+                grouped.append(list(map(borrow, self._gaussians_of(x))))
         self._keep(grouped, absorbed=0)
 
     def renumber(self, change: Renumbering) -> None:
@@ -91,6 +90,22 @@ class Mixture(Generator):
             grouped = [[gaussian._replace(inherited=0) for gaussian in group] for group in grouped]
         exposed = self.stored_real_samples - sum(gaussian.exposed for gaussian in dropped)
         self._keep(grouped, absorbed=max(0, exposed - sum(each.exposed for group in grouped for each in group)))
+
+    @property
+    def separable(self) -> bool:
+        return not self.config.borrow
+
+    def absorb(self, other: Self) -> None:
+        if len(other.inherited):
+            factors = torch.cat([self.inherited, other.inherited], dim=1).double()
+            self.inherited = torch.linalg.qr(factors.T).R.T.float()
+        self._keep(self.catalogue.read() + other.catalogue.read(), int(self.absorbed + other.absorbed))
+
+    def rescale(self, factor: Tensor, offset: Tensor) -> None:
+        if len(self.inherited):
+            self.inherited = factor[:, None] * self.inherited
+        grouped = [[rescaled(gaussian, factor, offset) for gaussian in group] for group in self.catalogue.read()]
+        self._keep(grouped, int(self.absorbed))
 
     def sample(self, conditions: Tensor) -> Tensor:
         config, catalogue, n, device = self.config, self.catalogue, len(conditions), conditions.device
@@ -126,6 +141,14 @@ class Mixture(Generator):
         for name in DERIVED:
             vars(self).pop(name, None)
 
+    def _gaussians_of(self, x: Tensor) -> list[Gaussian]:
+        """Standardised rows are in the first task's units, on which a class's Gaussians must not depend."""
+        rank, pixels, standardised = self.config.rank, self.spec.pixels, self.spec.standardised
+        guide = in_own_units(x) if standardised else x
+        order = fingerprints(guide).argsort()
+        clusters = (order[members] for members in cluster_members(guide[order], self._clusters_for(len(x))))
+        return [summarise(x[rows], rank, pixels, guide[rows] if standardised else None) for rows in clusters]
+
     def _clusters_for(self, rows: int) -> int:
         return max(1, min(self.config.clusters, rows // self.config.rows_per_cluster))
 
@@ -138,7 +161,8 @@ class Mixture(Generator):
     def _scatter(self, with_residuals: bool = True) -> Tensor:
         """In double precision, and positive definite despite rounding."""
         scatter, inherited = self.catalogue.scatter(with_residuals).double(), self.inherited.double()
-        scatter.diagonal().mul_(1 + 1e-3).add_(1e-6 * scatter.diagonal().mean() + 1e-30)
+        floor = 0 if self.spec.standardised else 1e-6 * scatter.diagonal().mean()  # units may differ by any factor
+        scatter.diagonal().mul_(1 + 1e-3).add_(floor + 1e-30)
         return scatter.addmm_(inherited, inherited.T) if len(inherited) else scatter
 
     def _borrowing(self) -> Callable[[Gaussian], Gaussian]:
@@ -172,4 +196,4 @@ class Mixture(Generator):
     def _density(self) -> Density:
         self._require_poolable("use an encoder, or another --solver")
         within = self._scatter().float() / (self.catalogue.sizes - 1).sum().clamp(min=1)
-        return Density(self.catalogue, within, self.config.shrinkage)
+        return Density(self.catalogue, within, self.config.shrinkage, self.spec.standardised)

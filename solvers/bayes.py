@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import torch
 from pydantic import PositiveFloat
@@ -71,6 +71,12 @@ class Bayes(ClosedFormSolver):
         staying = change.conditions >= 0
         blank = self.moments.new_zeros(int(change.conditions.max()) + 1, 3)
         self.moments = blank.index_add(0, change.conditions[staying], self.moments[staying])
+
+    def absorb(self, other: Self) -> None:
+        self.moments = torch.cat([self.moments, other.moments])
+
+    def rescale(self, factor: Tensor, offset: Tensor) -> None:
+        """Strangeness has no units."""
 
     def logits(self, features: Tensor, classifier: Classifier) -> Tensor:
         return class_log_likelihoods(classifier, features) / self.config.temperature

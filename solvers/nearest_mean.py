@@ -1,3 +1,5 @@
+from typing import Self
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -29,7 +31,17 @@ class NearestMean(ClosedFormSolver):
         return SHARPNESS * F.normalize(features - centre.float(), dim=1) @ directions.T
 
     def renumber(self, change: Renumbering) -> None:
-        self.sums, self.counts = self.sums[change.outputs], self.counts[change.outputs]
+        staying, classes = change.destinations >= 0, len(change.outputs)
+        self.sums, self.counts = (
+            torch.zeros_like(values[:classes]).index_add(0, change.destinations[staying], values[staying])
+            for values in (self.sums, self.counts)
+        )
+
+    def absorb(self, other: Self) -> None:
+        self.sums, self.counts = torch.cat([self.sums, other.sums]), torch.cat([self.counts, other.counts])
+
+    def rescale(self, factor: Tensor, offset: Tensor) -> None:
+        self.sums = self.sums * factor + self.counts[:, None] * offset.double()
 
     @property
     def stored_real_samples(self) -> int:

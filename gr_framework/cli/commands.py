@@ -122,6 +122,24 @@ def distill(run: Path, out: Path, solver: str | None = None, **flags: Any) -> No
     distill_run(open_run(run, **opening), run, out, solver, flatten(flags))
 
 
+def forget(**arguments: Any) -> None:
+    from gr_framework.runs import edits
+
+    edits.forget(**arguments)
+
+
+def rename(**arguments: Any) -> None:
+    from gr_framework.runs import edits
+
+    edits.rename(**arguments)
+
+
+def merge(**arguments: Any) -> None:
+    from gr_framework.runs import edits
+
+    edits.merge(**arguments)
+
+
 def export(run: Path, out: Path | None = None, task: int | None = None, **opening: Any) -> None:
     from gr_framework.scholar import export
 

@@ -72,7 +72,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
             sub.add("--trust-code", action="store_true", help="let a saved run import the plug-in code that it names")
         if run and name not in ("report", "info", "export"):
             sub.add("--device", metavar="NAME", help=TRAIN_FLAGS["device"][1])
-        if run and name not in ("report", "quality"):
+        if run and name not in ("report", "quality", "merge"):
             sub.add("--after-task", type=_positive, metavar="N", help="the run as it was after this task")
         return sub
 
@@ -117,6 +117,16 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     sub = command("distill", "compress a run into a smaller solver, from generated samples alone", epilog=OPTIONS_HELP)
     sub.add("--out", required=True, type=_path, metavar="RUN2")
     sub.add("--solver", metavar="NAME", help="the student's backbone (default: the teacher's, five times smaller)")
+    sub = command("forget", "write a run that holds nothing of some classes, without any data")
+    sub.add("--classes", required=True, action="append", metavar="A,B", help="the classes to forget")
+    sub.add("--out", required=True, type=_path, metavar="RUN2")
+    sub = command("rename", "write a run in which a class has another name, or is pooled with another")
+    sub.add("old", metavar="OLD")
+    sub.add("new", metavar="NEW")
+    sub.add("--out", required=True, type=_path, metavar="RUN2")
+    sub = command("merge", "write a run that knows what two runs learned, without any data")
+    sub.add("other", type=_path, metavar="RUN2", help="a run with the same encoder, components and scenario")
+    sub.add("--out", required=True, type=_path, metavar="RUN3")
     sub = command("export", "write an ONNX model with its preprocessing and class names")
     sub.add("--out", type=_path, metavar="FILE", help="default: model.onnx in the run folder")
     sub.add("--task", type=_positive, metavar="N", help="the task, for a task-IL run")

@@ -1,9 +1,10 @@
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
 from gr_framework.components.store import ExemplarStore
 from gr_framework.data.syllabus import Renumbering
+from gr_framework.errors import ScholarError
 from gr_framework.options import Options
 from gr_framework.registry import section_of
 
@@ -40,6 +41,19 @@ class Component(nn.Module):
         """Follow the scholar when it drops or merges conditions."""
         for store in self._stores:
             store.renumber(change)
+
+    @property
+    def separable(self) -> bool:
+        """Whether each class has state of its own, so that `renumber` leaves no trace of one that it drops."""
+        return type(self).absorb is not Component.absorb
+
+    def absorb(self, other: Self) -> None:
+        """Optional, and only for a separable part. Put another scholar's conditions and outputs after these."""
+        raise NotImplementedError
+
+    def rescale(self, factor: Tensor, offset: Tensor) -> None:
+        """For a separable part. Standardised rows, flattened, become x * factor + offset from now on."""
+        raise ScholarError(f"{type(self).__name__} cannot follow an edit of vectors, because it has no `rescale`")
 
     @classmethod
     def upgrade(cls, options: dict[str, Any], state: State) -> tuple[dict[str, Any], State]:

@@ -13,6 +13,7 @@ class Encoder(Component):
 
     invertible: ClassVar[bool] = False  # whether `decode` gives inputs back
     resizes: ClassVar[bool] = False  # whether `forward` takes images of any size
+    public: ClassVar[bool] = False  # whether its weights owe nothing to the user's rows
 
     def image_shape(self, typical: tuple[int, ...]) -> tuple[int, ...] | None:
         """If it `resizes`: the shape to work at, given the typical shape of the first task's rows."""

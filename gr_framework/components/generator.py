@@ -40,6 +40,10 @@ class Generator(Sampler, ABC):
         if self.tones:
             for positions in lesson.rows.groups():
                 self.tones.add_condition(lesson.rows.x[positions])
-            conditions = torch.arange(len(self.tones.real), device=lesson.device)
-            samples = self.draw(conditions.repeat_interleave(TONE_SAMPLES), raw=True)
-            self.tones.calibrate(samples.unflatten(0, (-1, TONE_SAMPLES)))
+            self.calibrate_tones()
+
+    def calibrate_tones(self) -> None:
+        assert self.tones is not None
+        conditions = torch.arange(len(self.tones.real), device=self.tones.real.device)
+        samples = self.draw(conditions.repeat_interleave(TONE_SAMPLES), raw=True)
+        self.tones.calibrate(samples.unflatten(0, (-1, TONE_SAMPLES)))

@@ -27,6 +27,9 @@ class Tones(nn.Module):
         shares = levels.flatten().bincount(minlength=256).cumsum(0) / levels.numel()
         self.real = torch.cat([self.real, shares[None]])
 
+    def absorb(self, other: "Tones") -> None:
+        self.real, self.curves = torch.cat([self.real, other.real]), torch.cat([self.curves, other.curves])
+
     def renumber(self, change: Renumbering) -> None:
         self.real, self.curves = change.blend(self.real), change.blend(self.curves).round().to(torch.uint8)
 

@@ -29,6 +29,7 @@ class DataSpec:
     scale: Range | None = None  # the first task's range, rounded; for pixels, black and white
     sizes: Range | None = None  # how large its rows usually were, if they are not pixels
     precise: bool = False  # whether rows reach the encoder as float64, as timestamps must
+    standardised: bool = False  # whether each value was shifted and scaled to suit the first task
 
     @property
     def size(self) -> int:

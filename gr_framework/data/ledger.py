@@ -27,6 +27,10 @@ class Entry(BaseModel):
     keys: Annotated[str, Field(pattern="^([0-9a-f]{16})*$")] = ""
     digest: str = ""
 
+    @property
+    def row_keys(self) -> list[int]:
+        return np.frombuffer(bytes.fromhex(self.keys), "<u8").tolist()
+
 
 class Ledger(BaseModel):
     entries: list[Entry] = []
@@ -61,8 +65,7 @@ class Ledger(BaseModel):
 
     def learned_as(self, split: Split) -> np.ndarray:
         """The class that each row was learned as, or "" for a row that was not."""
-        keys = ((entry, np.frombuffer(bytes.fromhex(entry.keys), "<u8").tolist()) for entry in self.entries)
-        labels = {key: entry.label for entry, own in keys for key in own}
+        labels = {key: entry.label for entry in self.entries for key in entry.row_keys}
         found = np.array([labels.get(key, "") for key in split.keys.tolist()], object)
         digests = [entry for entry in self.entries if entry.digest]
         parts = [(part, positions_by_value(part.y.astype(str))) for part in _trainable_parts(split)] if digests else []

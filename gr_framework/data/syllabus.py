@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -28,6 +28,7 @@ class Renumbering(NamedTuple):
     conditions: Tensor  # each condition's new number, or -1; those that share one are merged
     shares: Tensor  # each condition's share of the rows of the one that it becomes
     outputs: Tensor  # the outputs that stay, in their new order
+    destinations: Tensor  # each output's new number, or -1; those that share one are pooled
 
     def blend(self, values: Tensor) -> Tensor:
         """For values with a row per condition: those of the new conditions, as means weighted by rows."""
@@ -59,6 +60,24 @@ class Syllabus:
     def without(self, labels: Collection[Label]) -> tuple[Self, Renumbering]:
         names = set(map(str, labels))
         return self._regrouped([[n] for n, each in enumerate(self.conditions) if str(each.label) not in names])
+
+    @classmethod
+    def joined(cls, syllabuses: Sequence[Self]) -> Self:
+        """One's tasks after another's. Their classes are kept apart, under labels for `relabelled` to replace."""
+        conditions: list[Condition] = []
+        tasks = 0
+        for each in syllabuses:
+            conditions += [Condition(tasks + c.task, f"{tasks} {c.label}", c.rows) for c in each.conditions]
+            tasks += each.tasks
+        return replace(syllabuses[0], conditions=tuple(conditions), tasks=tasks)
+
+    def relabelled(self, labels: Sequence[Label | None]) -> tuple[Self, Renumbering]:
+        """With a new label for each condition, or None to drop it. Outside class-IL, only a task's own are merged."""
+        groups: dict[tuple[str, int], list[int]] = {}
+        for number, (condition, label) in enumerate(zip(self.conditions, labels, strict=True)):
+            if label is not None:
+                groups.setdefault((str(label), 0 if self.scenario == "class" else condition.task), []).append(number)
+        return self._regrouped(list(groups.values()), labels)
 
     def merged(self, sparingly: bool = False) -> tuple[Self, Renumbering]:
         """With the latest task's conditions merged into earlier ones of their classes.
@@ -157,18 +176,24 @@ class Syllabus:
             rows += self.conditions[number].rows
         return alike
 
-    def _regrouped(self, groups: Sequence[Sequence[int]]) -> tuple[Self, Renumbering]:
-        """Each group of conditions becomes one, with the task and the label of its first."""
+    def _regrouped(self, groups: Sequence[Sequence[int]], labels: Sequence[Any] = ()) -> tuple[Self, Renumbering]:
+        """Each group of conditions becomes one, with the task and the label of its first. `labels` replace theirs."""
+        labels = labels or [condition.label for condition in self.conditions]
         new_number = {old: new for new, group in enumerate(groups) for old in group}
         conditions = tuple(
-            self.conditions[group[0]]._replace(rows=sum(self.conditions[old].rows for old in group)) for group in groups
+            Condition(self.conditions[group[0]].task, labels[group[0]], sum(self.conditions[old].rows for old in group))
+            for group in groups
         )
+        after = replace(self, conditions=conditions)
         numbers = [new_number.get(old, -1) for old in range(len(self.conditions))]
         shares = [new >= 0 and c.rows / conditions[new].rows for new, c in zip(numbers, self.conditions, strict=True)]
-        outputs = list(dict.fromkeys(self._outputs[group[0]] for group in groups))
+        moves = {self._outputs[old]: after._outputs[new] for old, new in new_number.items()}
+        outputs = list({after._outputs[new]: self._outputs[group[0]] for new, group in enumerate(groups)}.values())
+        destinations = [moves.get(output, -1) for output in range(len(self.outputs))]
         change = Renumbering(
             torch.tensor(numbers, dtype=torch.long, device=self.device),
             torch.tensor(shares, dtype=torch.float32, device=self.device),
             torch.tensor(outputs, dtype=torch.long, device=self.device),
+            torch.tensor(destinations, dtype=torch.long, device=self.device),
         )
-        return replace(self, conditions=conditions), change
+        return after, change

@@ -97,6 +97,8 @@ def saved_results(run: Path) -> dict[str, Any]:
     results = read_json(path)
     if isinstance(results, dict) and "distill" in results:
         raise ScholarError(f"{run} is a distilled scholar, not a training run; use its teacher's folder")
+    if isinstance(results, dict) and "edit" in results:
+        raise ScholarError(f"{run} is an edited scholar, not a training run; score it with `scholar evaluate`")
     if not isinstance(results, dict) or not {"accuracy_matrix", "first_task"} <= results.keys():
         raise ScholarError(f"{path} is damaged; delete it, and the same train command writes it again")
     read_checked(run / "history.json", History)
@@ -118,10 +120,15 @@ def saved_stream(run: Path, data: str | list[str] | None = None) -> Stream:
     return _stream(run, options, datasets)
 
 
+def saved_ledger(run: Path, task: int) -> Ledger:
+    """The run's record of what it had learned after `task`."""
+    return read_checked(run / LEDGER, Ledger).until(task) if (run / LEDGER).exists() else Ledger(whole=False)
+
+
 def learned_rows(run: Path, task: int, dataset: Dataset) -> Ledger:
     """What a run had learned after `task`. Of one that kept no record, we can only tell if it was `dataset`."""
     if (run / LEDGER).exists():
-        return read_checked(run / LEDGER, Ledger).until(task)
+        return saved_ledger(run, task)
     options = saved_options(run)
     if options and format1.is_run(run) and format1.was_trained_on(run, dataset, options.parent):
         stream = _stream(run, options, {options.sources[0]: dataset})

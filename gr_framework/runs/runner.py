@@ -99,7 +99,7 @@ def _starting(setup: Setup) -> Scholar:
 
 def _forget(scholar: Scholar, relabelled: Sequence[str]) -> None:
     try:
-        scholar.forget(relabelled)
+        scholar.drop(relabelled)
     except ScholarError as error:
         cause = f"most rows of {some(relabelled)} have another label now, but {error}"
         raise ScholarError(f"{cause}; keep the old labels, or train again without --from") from error

@@ -21,7 +21,7 @@ from gr_framework.components.neural import NeuralGenerator
 from gr_framework.components.solver import ClosedFormSolver, Solver
 from gr_framework.config.resolution import resolve
 from gr_framework.config.settings import flatten, preset_layers
-from gr_framework.console import some
+from gr_framework.console import some, warn
 from gr_framework.data.inputs import DataSpec, Encoded, conform, describe, typical_shape
 from gr_framework.data.labels import Label, index_labels
 from gr_framework.data.objects import labelled, unlabelled
@@ -30,7 +30,7 @@ from gr_framework.devices import choose_device, copy_from_first_rank, full_width
 from gr_framework.errors import ScholarError, unknown
 from gr_framework.options import Replay, Scenario
 from gr_framework.randomness import seeded
-from gr_framework.scholar import checkpoint
+from gr_framework.scholar import checkpoint, edits
 from gr_framework.scholar.assembly import fixed_options, memory_errors, own_copy, within_memory
 from gr_framework.scholar.encoding import encode
 from gr_framework.scholar.results import Images, Predictions
@@ -131,15 +131,25 @@ class Scholar:
             samples = self.encoder.decode(self.generator.draw(conditions.to(self.device))).cpu()
         return samples.as_subclass(Images) if self.encoded_spec.pixels else samples
 
-    def forget(self, labels: Collection[Label]) -> None:
-        """Stop predicting and replaying these classes. Trained networks may keep traces of them."""
-        known = set(map(str, self.classes))
-        if strangers := [str(label) for label in labels if str(label) not in known]:
-            raise unknown("class", strangers[0], known)
-        if unable := [addon for addon in self.addons if not addon.merges]:
-            raise ScholarError(f"{registry.name_of('addon', unable[0])} cannot drop a class")
-        with self._undone_on_failure():
-            self._renumber(*self.syllabus.without(labels))
+    def forget(self, labels: Label | Collection[Label]) -> bool:
+        """Become the scholar that never learned these classes. Like each edit, it returns whether that is exact."""
+        with self.editing():
+            return edits.forget(self, [labels] if isinstance(labels, Label) else list(labels))
+
+    def rename(self, old: Label, new: Label) -> bool:
+        """Give a class another name. If that is taken, the two classes are pooled."""
+        with self.editing():
+            return edits.rename(self, old, new)
+
+    def merge(self, other: "Scholar") -> bool:
+        """Take in another scholar's tasks, after its own. A class that both have is pooled."""
+        other._require_tasks()
+        classes = len(self.classes) + len(other.classes)
+        with self.editing():
+            exact = edits.merge(self, other)
+        if pooled := classes - len(self.classes):
+            warn(f"both scholars had {pooled} of the classes, in which any rows that both learned now count twice")
+        return exact
 
     def save(self, folder: str | Path) -> None:
         self._require_tasks()
@@ -214,6 +224,20 @@ class Scholar:
         for mine, theirs in zip(self.parts.values(), other.parts.values(), strict=True):
             mine.config = theirs.config
         self.replay, self.seed = other.replay, other.seed
+
+    def drop(self, labels: Collection[Label]) -> None:
+        """Stop predicting and replaying classes whose rows come again. Unlike `forget`, this leaves traces."""
+        if unable := [addon for addon in self.addons if not addon.merges]:
+            raise ScholarError(f"{registry.name_of('addon', unable[0])} cannot drop a class")
+        with self._undone_on_failure():
+            self._renumber(*self.syllabus.without(labels))
+
+    @contextmanager
+    def editing(self) -> Iterator[None]:
+        """If an edit in this block fails, the scholar is as before."""
+        self._require_tasks()
+        with self._undone_on_failure(), full_width_products():
+            yield
 
     def check(self, syllabus: Syllabus) -> None:
         """Raise `ScholarError` now if a component could not get through `syllabus`."""
@@ -306,6 +330,8 @@ class Scholar:
         self._require_tasks()
         if self.scenario == "task" and not 1 <= (task or 0) <= self.syllabus.tasks:
             raise ScholarError(f"a task-IL scholar needs the task, from 1 to {self.syllabus.tasks}")
+        if self.scenario == "task" and all(condition.task + 1 != task for condition in self.syllabus.conditions):
+            raise ScholarError(f"every class of task {task} was forgotten; give another task")
         inputs = self.encode(x).values
         return inputs, torch.full((len(inputs),), (task or self.syllabus.tasks) - 1, device=self.device)
 

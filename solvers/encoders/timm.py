@@ -31,6 +31,7 @@ class Timm(Encoder):
 
     config: Config
     resizes = True
+    public = True
     mean: Tensor
     std: Tensor
 

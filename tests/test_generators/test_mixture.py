@@ -127,10 +127,10 @@ def test_a_stream_of_small_updates_stays_small_and_learns_the_classes():
     assert np.mean(streamed.predict(x) == learned(x, y).predict(x)) > 0.99
 
 
-def test_forgetting_a_class_gives_the_mixture_that_never_saw_it():
+def test_dropping_a_class_gives_the_mixture_that_never_saw_it():
     x, y = blobs(70, 9, 3)
     scholar, never = learned(x, y, clusters=2), learned(x, y, y != 1, clusters=2)
-    scholar.forget([1])
+    scholar.drop([1])
     assert same_state(scholar.generator, never.generator)
     assert torch.equal(scholar.predict_proba(x), never.predict_proba(x))
 
@@ -153,8 +153,9 @@ def test_the_likelihood_follows_from_dense_gaussians(monkeypatch):
     rows, gaussians = scholar.encode(x).values, [each for (each,) in scholar.generator.catalogue.read()]
     pooled = sum(each.rows * (each.axes.T @ each.axes + each.residual.diag()) for each in gaussians) / (45 - 3)
     between, centre = torch.var_mean(torch.stack([each.mean for each in gaussians]), 0, correction=0)
-    total, expected = pooled.diag() + between, []
-    target = total.maximum(total.median())
+    units = density._units(scholar.generator.catalogue, centre).square()
+    total, expected = (pooled.diag() + between) / units, []
+    target = total.maximum(total.median()) * units
     pooled += 12 / (12 + density.FEW_FEATURES) * (pooled.diag() / target).mean() * target.diag()
     for each in gaussians:
         line = each.mean - centre

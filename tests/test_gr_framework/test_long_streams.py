@@ -112,7 +112,7 @@ def test_every_row_is_equally_likely_to_be_in_a_reservoir():
 def test_a_forgotten_class_leaves_the_others_as_they_were(tmp_path, generator, addon):
     scholar, x = taught(tiny_scholar(generator, [addon] if addon else []), (0, 1), (2, 3), each=10), digits(3)[0]
     before = scholar.predict_proba(x)[:, [0, 2, 3]]
-    scholar.forget([1])
+    scholar.drop([1])
     scholar.save(tmp_path)
     scholar = Scholar.load(tmp_path)
     assert scholar.classes == [0, 2, 3]
@@ -122,14 +122,14 @@ def test_a_forgotten_class_leaves_the_others_as_they_were(tmp_path, generator, a
 
 def test_replay_goes_on_rightly_after_a_class_is_forgotten():
     scholar = taught(tiny_scholar("mixture", solver=make("solver", "mlp", steps=120, lr=1e-2)), (0, 1, 2))
-    scholar.forget([0])
+    scholar.drop([0])
     assert accuracy_on(taught(scholar, (3,)), 1, 2, 3) > 0.85
 
 
 def test_forgetting_is_refused_where_it_cannot_be_done():
     with pytest.raises(ScholarError, match="topic cannot drop"):
-        taught(tiny_scholar(None, ["topic"]), (0, 1)).forget([0])
+        taught(tiny_scholar(None, ["topic"]), (0, 1)).drop([0])
     scholar = taught(tiny_scholar(make("generator", "vae", conditional=False)), (0, 1))
     with pytest.raises(ScholarError, match="GrowingEmbedding"):
-        scholar.forget([0])
+        scholar.drop([0])
     assert scholar.classes == [0, 1]

@@ -94,7 +94,7 @@ def test_der_stores_plain_rows_and_never_recomputes_their_logits():
 
 def test_stored_logits_follow_a_class_that_is_forgotten():
     scholar = taught(tiny_scholar(None, ["der"]), (0, 1, 2))
-    scholar.forget([0])
+    scholar.drop([0])
     rows = scholar.addons[0].store.rows
     torch.testing.assert_close(rows.extras["logits"], scholar.solver(rows.x / 255))
 

@@ -30,7 +30,7 @@ def test_held_out_rows_choose_more_ridge_for_noisier_labels():
 
 def test_a_class_can_be_forgotten_and_learned_again():
     scholar = taught(tiny_scholar(None, [], "ranpac"), (0, 1, 2))
-    scholar.forget([0])
+    scholar.drop([0])
     assert accuracy_on(scholar, 1, 2) > 0.8
     assert taught(scholar, (0,), each=2).stored_real_samples == 2
 
