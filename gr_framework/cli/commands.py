@@ -14,6 +14,7 @@ from gr_framework.files import write_atomically
 from gr_framework.runs.finished import open_run, saved_results
 
 MAX_SAMPLED_VALUES = 100_000_000
+AUDITED_CLASSES_SHOWN = 12
 
 
 def train(**settings: Any) -> None:
@@ -29,16 +30,22 @@ def study(**settings: Any) -> None:
 
 
 def quality(run: Path, **settings: Any) -> None:
+    from gr_framework.reports.audit import audit_finding, audit_note, audit_table
     from gr_framework.reports.causes import largest_cause
     from gr_framework.reports.quality import caption, table_by_task
     from gr_framework.runs.quality import score_replay
 
     scores = score_replay(run, **settings)
-    table = table_by_task(scores)
-    show_table(["Score", *(row[0] for row in table.rows)], list(zip(table.header, *table.rows, strict=True))[1:])
-    say(f"Each column is after that task. {caption(scores)}")
+    if "rows" in scores:
+        table = table_by_task(scores)
+        show_table(["Score", *(row[0] for row in table.rows)], list(zip(table.header, *table.rows, strict=True))[1:])
+        say(f"Each column is after that task. {caption(scores)}")
     if "causes" in scores:
         say(largest_cause("This run", [scores["causes"]]))
+    if scores["audit"]["mean"]:
+        table = audit_table(scores["audit"])
+        show_table(table.header, table.rows[: 1 + AUDITED_CLASSES_SHOWN])
+    say(f"{audit_finding(scores['audit'])} {audit_note(scores['audit'])}")
     say(f"Scores for each class are in {run / 'report.html'} and quality.json")
 
 

@@ -110,8 +110,11 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     sub.add("--label", help="only this class")
     sub.add("--seed", type=int, metavar="N")
     sub.add("--out", type=_path, metavar="FILE", help="a .png or .npz file (default: in the run folder)")
-    sub = command("quality", "score a run's replay, per class and task")
+    sub = command("quality", "score a run's replay, and audit what it leaks, per class")
     sub.add("--data", nargs="+", metavar="PATH", help="the run's data, if it has moved")
+    sub.add(
+        "--unseen", metavar="PATH", help="rows that the run has not learned, for the audit (default: its test rows)"
+    )
     sub.add("--no-lpips", dest="lpips", action="store_false", help="skip the scores that need VGG16's weights")
     sub.add("--no-causes", dest="causes", action="store_false", help="skip the retraining that says why it forgot")
     sub = command("distill", "compress a run into a smaller solver, from generated samples alone", epilog=OPTIONS_HELP)

@@ -13,6 +13,7 @@ from gr_framework.console import percent
 from gr_framework.errors import ScholarError
 from gr_framework.evaluation.statistics import CONFIDENCE, Interval, confidence_interval
 from gr_framework.files import read_json
+from gr_framework.reports.audit import LEAKS, leaks
 from gr_framework.reports.quality import TITLES, final_rows, means
 from gr_framework.reports.records import Json, Record, basis, read_results
 from gr_framework.reports.tables import Table, mean_and_sd, plus_minus
@@ -20,9 +21,10 @@ from gr_framework.reports.tables import Table, mean_and_sd, plus_minus
 # The settings that make up the test. Accuracies are comparable only where these agree.
 PROBLEM = ("from", *DataOptions.model_fields)
 FEWEST_ROWS = 6  # a sign test finds no lead of fewer test rows significant, however well the seeds agree
-# key in results.json: (title, scale, digits)
+# key in results.json, or in LEAKS: (title, scale, digits)
 COLUMNS = {
     "final_accuracy": ("Final accuracy (%)", 100, 2),
+    **{key: (title, 1, 2) for key, (title, _) in LEAKS.items()},
     "task_mean_accuracy": ("Mean over tasks (%)", 100, 2),
     "average_incremental_accuracy": ("Average incremental (%)", 100, 2),
     "forgetting": ("Forgetting (points)", 100, 2),
@@ -45,6 +47,8 @@ class Repeats:
     problem: str
 
     def values(self, key: str) -> list[Any]:
+        if key in LEAKS:
+            return [leaks(run.audit)[key] if run.audit else None for run in self.runs]
         return [run.results.get(key) for run in self.runs]
 
     @property

@@ -24,10 +24,19 @@ class Record:
     def history(self) -> Sequence[Json]:
         return read_json(self.folder / "history.json")["tasks"]
 
-    @cached_property
+    @property
     def quality(self) -> Json | None:
+        """The scores of its replay, if it has any and they were measured."""
+        return self._measured if "rows" in self._measured else None
+
+    @property
+    def audit(self) -> Json | None:
+        return self._measured.get("audit")
+
+    @cached_property
+    def _measured(self) -> Json:
         path = self.folder / "quality.json"
-        return read_json(path) if path.exists() else None
+        return read_json(path) if path.exists() else {}
 
     @property
     def confusion(self) -> dict[tuple[str, str], int]:

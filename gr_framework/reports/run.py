@@ -6,6 +6,7 @@ from gr_framework.console import percent
 from gr_framework.files import write_atomically
 from gr_framework.reports import causes
 from gr_framework.reports.accuracy import accuracy_curve, add_matrices, add_stability
+from gr_framework.reports.audit import AUDIT_BASIS, audit_finding, audit_note, audit_table
 from gr_framework.reports.figures import curves
 from gr_framework.reports.page import Section, write_page
 from gr_framework.reports.quality import (
@@ -37,11 +38,14 @@ def write_run_report(run: Path, results: Json) -> None:
         sections.append(Section(run, "Samples", "", note, tables=[("", samples)]))
     if record.quality:
         sections.append(_quality(record, record.quality))
+    if audit := record.audit:
+        sections.append(Section(run, "What it leaks", AUDIT_BASIS, audit_note(audit)))
+        sections[-1].table("audit", "Learned rows against unseen ones", audit_table(audit))
     write_page(
         run,
         title=f"Run {run.resolve().name}",
         subject=f"{data_name(results)}, {results['scenario']}-IL: {components(results)}.",
-        findings=[finding(results)],
+        findings=[finding(results), *([audit_finding(audit)] if audit else [])],
         causes=[causes.largest_cause(NAME, measured)] if measured else [],
         warnings=results["warnings"],
         sections=sections,

@@ -70,6 +70,8 @@ def _sections(study: Path, group: Sequence[Repeats], prefix: str) -> list[Sectio
     results = methods[0].runs[0].results
 
     note = "Mean ± standard deviation over seeds. A buffer keeps real rows in its generator's bytes."
+    if any(run.audit for c in group for run in c.runs):
+        note += " A leak is how well the best attack tells learned rows from unseen ones: 0.5 is chance."
     note += f" Figures show the {MOST_DRAWN} most accurate." if len(methods) < len(ranked(group)) else ""
     sections = [Section(study, "Accuracy", basis(results), note, prefix)]
     sections[-1].table("accuracy", "After the last task", accuracy_table(group))

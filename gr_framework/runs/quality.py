@@ -1,4 +1,4 @@
-"""`scholar quality`: score every checkpoint of a finished run, and measure why it forgot."""
+"""`scholar quality`: audit what a finished run leaks, score its every checkpoint, and measure why it forgot."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,7 +11,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 from gr_framework.components.network import Network
+from gr_framework.config.schema import RunOptions
 from gr_framework.console import warn
+from gr_framework.data.stream import Stream
 from gr_framework.errors import ScholarError
 from gr_framework.evaluation.accuracy import accuracy
 from gr_framework.evaluation.causes import can_split, newest_samples, split_distance
@@ -23,6 +25,7 @@ from gr_framework.files import write_json
 from gr_framework.reports.quality import means_by
 from gr_framework.reports.records import Json, Record
 from gr_framework.reports.run import write_run_report
+from gr_framework.runs.audit import audit_run
 from gr_framework.runs.finished import saved_logging, saved_options, saved_results, saved_stream
 from gr_framework.runs.setup import Setup, encode_stream
 from gr_framework.runs.tracking import Tracker
@@ -35,6 +38,7 @@ def score_replay(
     data: str | list[str] | None = None,
     lpips: bool = True,
     causes: bool = True,
+    unseen: str | None = None,
     device: str = "auto",
     trust_code: bool = False,
     setup: Setup | None = None,
@@ -45,10 +49,28 @@ def score_replay(
     module = given if isinstance(given, Network) else None
     load = partial(Scholar.load, run, solver=module, device=device, trust_code=trust_code)
     final = load()
-    if final.generator is None or options is None:
-        raise ScholarError(f"{run} has no generator, so it has no replay to score")
-    stream = encode_stream(setup.stream if setup else saved_stream(run, data), final, options.cache)
-    first_task, tasks = results["first_task"], range(len(stream))
+    if options is None:
+        raise ScholarError(f"{run} has no config.yaml to say what it was trained on")
+    stream = setup.stream if setup else saved_stream(run, data)
+    encoded = encode_stream(stream, final, options.cache)
+    quality: dict[str, Any] = {"audit": audit_run(run, results, final, stream, encoded, unseen)}
+    if final.generator:
+        quality |= _replay_scores(Record(run, results), options, encoded, final, load, lpips, causes)
+    write_json(run / "quality.json", quality)
+    write_run_report(run, results)
+
+    if final.generator:
+        with Tracker(saved_logging(run), run, {"feature_space": quality["feature_space"]}, job="quality") as tracker:
+            for task, means in means_by("task", quality["rows"]).items():
+                tracker.log({"task": task} | {f"quality/{name}": value for name, value in means.items()})
+    return quality
+
+
+def _replay_scores(
+    run: Record, options: RunOptions, stream: Stream, final: Scholar, load: partial[Scholar], lpips: bool, causes: bool
+) -> dict[str, Any]:
+    module = load.keywords["solver"]
+    first_task, tasks = run.results["first_task"], range(len(stream))
     train = _joined(real_samples(final, enumerate(map(stream.train, tasks), first_task)), "training")
     test = _joined(real_samples(final, enumerate(map(stream.test, tasks), first_task), SAMPLES), "test")
     spatial = final.encoded_spec.pixels and options.stream != "permuted"
@@ -64,7 +86,7 @@ def score_replay(
 
     rows = []
     when_new: dict[int, Tensor] = {}
-    for entry in tqdm(Record(run, results).history, "scoring tasks", leave=False, disable=None):
+    for entry in tqdm(run.history, "scoring tasks", leave=False, disable=None):
         scholar = load(entry["task"])
         rows += _score_task(scholar, scorer, entry, first_task)
         if causes:
@@ -73,12 +95,6 @@ def score_replay(
     quality: dict[str, Any] = {"feature_space": judge.description, "lpips": status, "rows": rows, "floor": floor}
     if causes:
         quality["causes"] = split_distance(final, stream, scorer.training, when_new, module)
-    write_json(run / "quality.json", quality)
-    write_run_report(run, results)
-
-    with Tracker(saved_logging(run), run, {"feature_space": judge.description}, job="quality") as tracker:
-        for task, means in means_by("task", rows).items():
-            tracker.log({"task": task} | {f"quality/{name}": value for name, value in means.items()})
     return quality
 
 

@@ -25,6 +25,11 @@ def own_copy(kind: registry.Kind, given: Any) -> Any:
     return copy.deepcopy(given)
 
 
+def blank(part: Component) -> Any:
+    """A component of the same kind and options, which has learned nothing."""
+    return type(part)(**dict(part.config))
+
+
 @contextmanager
 def within_memory(what: str) -> Iterator[None]:
     """Refuse a mistyped size before its weights are filled in."""

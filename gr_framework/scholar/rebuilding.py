@@ -22,6 +22,7 @@ from gr_framework.errors import ScholarError
 from gr_framework.options import Training
 from gr_framework.randomness import seeded
 from gr_framework.registry import name_of
+from gr_framework.scholar.assembly import blank
 from gr_framework.scholar.checkpoint import Saveable
 from gr_framework.training.monitor import Progress
 from gr_framework.training.rows import Rows
@@ -128,7 +129,7 @@ def _relearn(scholar: Editable, roles: Sequence[str], rows: Rows) -> None:
     one_task = replace(syllabus, conditions=tuple(c._replace(task=0) for c in syllabus.conditions), tasks=1)
     for role in roles:
         old = scholar.parts[role]
-        fresh: Any = type(old)(**dict(old.config))
+        fresh = blank(old)
         if isinstance(config := fresh.config, Training):
             first_steps = (config.first_steps or config.steps) + config.steps * (min(syllabus.tasks, MOST_TASKS) - 1)
             fresh.config = config.model_copy(update={"first_steps": first_steps})

@@ -249,7 +249,12 @@ class Scholar:
         """Create every network for inputs of this kind."""
         self.spec = spec
         with seeded(self.seed, "build encoder"):
-            self.classifier.spec = self.encoder.build(spec)
+            encoded_spec = self.encoder.build(spec)
+        self.build_learners(encoded_spec)
+
+    def build_learners(self, encoded_spec: DataSpec) -> None:
+        """Create all that comes after the encoder."""
+        self.classifier.spec = encoded_spec
         for role, part in (("generator", self.generator), ("solver", self.solver)):
             if part:
                 with seeded(self.seed, f"build {role}"), within_memory(f"the {role} {part}"):

@@ -37,7 +37,7 @@ class Job:
         if self.quality == "none" or not (self.out / "results.json").exists():
             return (self.out / "results.json").exists()
         scores = self.out / "quality.json"
-        return scores.exists() and not (self.quality == "full" and read_json(scores)["lpips"] == "skipped")
+        return scores.exists() and not (self.quality == "full" and read_json(scores).get("lpips") == "skipped")
 
     def __call__(self, environment: dict[str, str] | None = None) -> str | None:
         """Run it, and return what went wrong, if anything."""

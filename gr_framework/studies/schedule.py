@@ -75,7 +75,12 @@ class Schedule:
         out = self.folder.resolve() / configuration.folder / seeds.name
         write_atomically(out.with_suffix(".yaml"), config.to_yaml())
         in_memory = configuration.settings | chosen | flatten({"wandb": dict(config.wandb)})
-        return Job(name, out, quality if run.generator else "none", None if configuration.portable else in_memory)
+        return Job(
+            name,
+            out,
+            quality if configuration.role == "method" else "none",
+            None if configuration.portable else in_memory,
+        )
 
     def _write_record(self) -> None:
         # Test results first, ahead of those that chose them.

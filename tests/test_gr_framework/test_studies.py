@@ -71,6 +71,7 @@ def test_a_study_adds_baselines_survives_a_failure_and_skips_finished_runs(schol
     ]
     assert float(rows["mixture"]["final_accuracy"]) > float(rows["fine-tuning"]["final_accuracy"]) + 0.3
     assert float(rows["mixture"]["recall"]) > 0
+    assert float(rows["mixture"]["generator_leak"]) > float(rows["mixture"]["solver_leak"]) > 0.4
     (buffer,) = Path("study/runs").glob("real-buffer*/seed-0")
     assert 0 <= float(rows["mixture"]["generator_bytes"]) // 64 - results(buffer)["stored_real_samples"] < 4
     assert list(Path("study/wandb").glob("offline-run-*/files/media/table/comparison*"))
