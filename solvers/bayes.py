@@ -9,7 +9,17 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from gr_framework import Classifier, ClosedFormSolver, DataSpec, Lesson, Monitor, Renumbering, Rows, as_float
+from gr_framework import (
+    Classifier,
+    ClosedFormSolver,
+    DataSpec,
+    Lesson,
+    Monitor,
+    NeuralGenerator,
+    Renumbering,
+    Rows,
+    as_float,
+)
 
 FOLDS = 8
 ENOUGH_SCORES = 400  # no more folds are held out once the threshold of novelty rests on this many rows
@@ -64,6 +74,8 @@ class Bayes(ClosedFormSolver):
                 scores = torch.cat([strangeness(trial, as_float(x)) for x in rows.x.split(PIECE)]).double()
             moments.index_add_(0, rows.conditions, torch.stack([scores**power for power in range(3)], dim=1))
             if moments[:, 0].sum() >= min(ENOUGH_SCORES, 2 * len(lesson.rows)):  # or more folds would add little
+                break
+            if isinstance(trial.generator, NeuralGenerator):  # each fold costs a whole training
                 break
         self.moments = moments
 

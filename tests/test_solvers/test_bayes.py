@@ -89,7 +89,7 @@ def test_the_other_scenarios(scenario):
 
 def test_a_generator_without_a_likelihood_is_refused():
     with pytest.raises(ScholarError, match="--generator mixture"):
-        bayes("vae")
+        bayes("gan")
 
 
 def test_vectors_get_it_by_default_and_it_is_exported_with_its_novelty(scholar, no_report):
