@@ -48,7 +48,7 @@ def find(kind: Kind, name: str) -> Any:
 
 def as_arguments(components: Sequence[tuple[Kind, Any]]) -> dict[str, Any]:
     """Components with their kinds, as the keywords of `Scholar`."""
-    single = {kind: component for kind, component in components if kind != "addon"}
+    single: dict[str, Any] = {kind: component for kind, component in components if kind != "addon"}
     return {"generator": None, **single, "addons": [component for kind, component in components if kind == "addon"]}
 
 

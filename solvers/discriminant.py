@@ -1,5 +1,7 @@
 """The nearest class by Mahalanobis distance, from exact running means and covariances."""
 
+from typing import Any
+
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -14,6 +16,7 @@ SHARPNESS = 20.0  # turns FeCAM's distances into usable probabilities; predictio
 class Discriminant(ClosedFormSolver):
     """Keeps each class's mean, and the scatter about the means: one matrix if `pooled`, or one for each class."""
 
+    config: Any
     pooled: bool
     counts: Tensor
     means: Tensor

@@ -65,6 +65,7 @@ class Network(ModuleSolver):
         return features
 
     def fit(self, lesson: Lesson) -> None:
+        self.witness = self.witness.new_empty(0)  # it is of the old weights
         super().fit(lesson)
         self.frozen = self.frozen.new_tensor([not parameter.requires_grad for parameter in self.body.parameters()])
         self.witness = self._features_of_noise()

@@ -55,7 +55,7 @@ class ClosedFormSolver(Solver):
         pass
 
     config: Any
-    adjustable = ()
+    adjustable: ClassVar[tuple[str, ...]] = ()
 
     def build(self, spec: DataSpec) -> None:
         """Create buffers, or raise `ScholarError` for data that the solver cannot take."""

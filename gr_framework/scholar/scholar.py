@@ -175,10 +175,10 @@ class Scholar:
         if task is None:
             checkpoint.require_finished(manifest, Path(folder))
         parts, states = checkpoint.read_parts(manifest, Path(folder))
-        settings = {"replay": manifest.replay, "scenario": manifest.scenario, "seed": manifest.seed, "device": device}
+        settings = {name: getattr(manifest, name) for name in ("replay", "scenario", "seed")}
         described = parts if solver is None else with_module(parts, solver)
         made = [(kind, registry.find(kind, name)(**options)) for kind, name, options in described]
-        scholar = cls(**registry.as_arguments(made) | settings)
+        scholar = cls(**registry.as_arguments(made), **settings, device=device)
         scholar.build(manifest.spec)
         scholar.classifier.syllabus = Syllabus(manifest.scenario, manifest.conditions, manifest.tasks, scholar.device)
         checkpoint.restore(scholar, manifest, states, Path(folder))

@@ -49,7 +49,9 @@ def test_fecam_is_a_mahalanobis_distance_under_each_classs_shrunk_correlations(s
 def test_single_rows_forgetting_and_rows_too_wide(name):
     scholar = taught(tiny_scholar(None, [], name), (0, 1), each=1)
     assert scholar.predict(digits(0, 1, each=1)[0]) == [0, 1]
-    taught(scholar, (2, 3)).forget([1])
+    with pytest.raises(ScholarError, match="needs the data"):
+        taught(scholar, (2, 3)).forget([1])
+    scholar.drop([1])
     assert accuracy_on(scholar, 2, 3) > 0.8
     assert scholar.stored_real_samples == 1
     with pytest.raises(ScholarError, match="use an encoder"):
