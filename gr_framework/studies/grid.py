@@ -105,7 +105,8 @@ class Design:
         setup = set_up(settings, self.trust_code, strict=False)
         config = setup.config
         # This refuses add-ons that clash. The device is the job's to check: a login node may have no GPU.
-        Scholar(**dict(config.scholar_arguments(), device="cpu"))
+        on_cpu: dict[str, Any] = config.scholar_arguments() | {"device": "cpu"}
+        Scholar(**on_cpu)
         varied, settings = ({k: v for k, v in each.items() if _applies(k, config)} for each in (varied, settings))
         parts = filter(None, (config.run.generator, *config.run.addons))
         method = "+".join(_text(config.objects.get(part, section_of(part))) for part in parts)
