@@ -50,6 +50,7 @@ class Mixture(Generator):
     config: Config
     adjustable = ("temperature",)
     merges = True
+    private_form = "private-mixture"
     absorbed: Tensor  # exposed rows that the latest merge hid, but that the checkpoint before it gives away
     inherited: Tensor  # a Cholesky factor of the scatter that format 1 pooled, or nothing
 

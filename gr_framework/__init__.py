@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from gr_framework.components.network import Network
     from gr_framework.components.neural import NeuralGenerator
     from gr_framework.components.penalty import Penalty, Spring
+    from gr_framework.components.privacy import Privacy
+    from gr_framework.components.release import Release, principal_axes, release
     from gr_framework.components.replay import Batch
     from gr_framework.components.solver import ClosedFormSolver, Solver
     from gr_framework.components.step import Step
@@ -52,6 +54,8 @@ _NAMES = {
     "components.network": ["Network"],
     "components.neural": ["NeuralGenerator"],
     "components.penalty": ["Penalty", "Spring"],
+    "components.privacy": ["Privacy"],
+    "components.release": ["Release", "principal_axes", "release"],
     "components.replay": ["Batch"],
     "components.solver": ["ClosedFormSolver", "Solver"],
     "components.step": ["Step"],

@@ -68,7 +68,7 @@ class Bayes(ClosedFormSolver):
         conditions = lesson.syllabus.conditions
         fading = (1 - len(lesson.rows) / sum(condition.rows for condition in conditions)) ** FADING
         moments = torch.cat([fading * self.moments, self.moments.new_zeros(len(conditions) - len(self.moments), 3)])
-        for held in _folds(lesson):
+        for held in () if lesson.release else _folds(lesson):  # samples would say nothing of real rows
             trial, rows = _without(lesson, held), lesson.rows[held]
             with torch.no_grad():
                 scores = torch.cat([strangeness(trial, as_float(x)) for x in rows.x.split(PIECE)]).double()

@@ -44,9 +44,12 @@ def quality(run: Path, **settings: Any) -> None:
         say(largest_cause("This run", [scores["causes"]]))
     if scores["audit"]["mean"]:
         table = audit_table(scores["audit"])
-        show_table(table.header, table.rows[: 1 + AUDITED_CLASSES_SHOWN])
+        show_table(table.header, table.rows if "unsaved" in scores else table.rows[: 1 + AUDITED_CLASSES_SHOWN])
     say(f"{audit_finding(scores['audit'])} {audit_note(scores['audit'])}")
-    say(f"Scores for each class are in {run / 'report.html'} and quality.json")
+    if "unsaved" in scores:
+        say("These figures have no privacy guarantee, so they are not saved in the run.")
+    else:
+        say(f"Scores for each class are in {run / 'report.html'} and quality.json")
 
 
 def report(run: Path) -> None:

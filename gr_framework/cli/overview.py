@@ -57,7 +57,8 @@ def describe_run(run: Path) -> None:
     ]
     show_table(("Part", "Name", "MB", "Real samples"), rows)
     stored = sum(part.real_samples for part in manifest.parts)
-    say(f"Real samples stored: {stored}. A generator can still leak what it learned from.")
+    leaks = manifest.privacy.statement if manifest.privacy else "A generator can still leak what it learned from."
+    say(f"Real samples stored: {stored}. {leaks}")
     if (run / LEDGER).exists():
         say(f"{LEDGER} holds hashes, which tell whether a given row was learned.")
     if (run / "samples" / "real.png").exists():

@@ -30,6 +30,9 @@ TRAIN_FLAGS = {
     "order-seed": ("N", "shuffles the order of classes"),
     "from": ("RUN", "go on from an earlier run, which is not modified"),
     "after-task": ("N", "take the earlier run as it was after this task, even if it is unfinished"),
+    "epsilon": ("E", "make the model differentially private for each training row; smaller is more private"),
+    "delta": ("D", "the guarantee's delta (default: 1e-5)"),
+    "bounds": ("LOW,HIGH", "with --epsilon: the range of the inputs' values, unless they are ordinary pictures"),
     "out": ("FOLDER", "where to write; the same command resumes there"),
     "device": ("NAME", "auto (default), cpu or cuda:N"),
     "snapshot-seconds": ("S", "how often to save within a long task (default: 60)"),
@@ -38,6 +41,7 @@ TRAIN_FLAGS = {
 TRAIN_SWITCHES = {
     "joint": "train on all real data so far, the upper bound: short for --generator none --addons joint",
     "validation": "score on the validation split, or a fifth of the training rows, and not on the test set",
+    "new-rows": "with --from a private run: promise that it has learned none of these rows",
     "cache": "keep encoded features on disk (default: only for built-in data)",
     "show-samples": "put generated images in the run folder and the report (default: only for built-in data)",
     "show-real": "put real images there too (default: only for built-in data)",
@@ -129,6 +133,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     sub.add("--out", required=True, type=_path, metavar="RUN2")
     sub = command("merge", "write a run that knows what two runs learned, without any data")
     sub.add("other", type=_path, metavar="RUN2", help="a run with the same encoder, components and scenario")
+    sub.add("--new-rows", action="store_true", help="for private runs: promise that no row is in both")
     sub.add("--out", required=True, type=_path, metavar="RUN3")
     sub = command("export", "write an ONNX model with its preprocessing and class names")
     sub.add("--out", type=_path, metavar="FILE", help="default: model.onnx in the run folder")

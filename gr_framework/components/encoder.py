@@ -31,6 +31,10 @@ class Encoder(Component):
         with torch.no_grad():
             self.fit(x)
 
+    def emphasis(self) -> Tensor | None:
+        """A weight for each feature, for a private scholar, which sees too little to tell the useful ones itself."""
+        return None
+
     def decode(self, x: Tensor) -> Tensor:
         return x
 

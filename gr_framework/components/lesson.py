@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gr_framework.components.classifier import Classifier, Output
+from gr_framework.components.release import Release
 from gr_framework.data.syllabus import Renumbering, Syllabus
 from gr_framework.options import Replay, Training
 from gr_framework.training.loop import Objective, optimise
@@ -25,6 +26,7 @@ class Lesson:
     monitor: Monitor
     encode: Callable[[Any], Tensor]  # other inputs, in the form that `rows.x` has
     merging: Renumbering | None = None  # how conditions will be merged after the task, if any will
+    release: Release | None = None  # under a privacy guarantee; `rows` then holds nothing real
     steps: int = 0  # of the solver, once every add-on has given its plan
 
     @property

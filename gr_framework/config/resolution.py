@@ -8,6 +8,7 @@ from torch import nn
 from gr_framework import registry
 from gr_framework.components.component import Component
 from gr_framework.components.network import as_solver
+from gr_framework.components.privacy import private_form
 from gr_framework.components.solver import ClosedFormSolver
 from gr_framework.config.schema import Config, RunOptions, Wandb
 from gr_framework.config.settings import Settings, flatten, is_none, merged
@@ -28,6 +29,7 @@ def resolve(
     given = [file or {}, their_options, flags]
     settings = merged(*defaults, *given)
     run = RunOptions.from_settings(settings | {"solver": _choose_solver(settings, merged(*given), objects)})
+    run = _with_private_generator(run, flags if strict else {}, objects)
     classes: dict[str, Any] = {"replay": Replay, "wandb": Wandb}
     aliases: dict[str, str] = {}
     for kind, name in run.components:
@@ -63,6 +65,17 @@ def needs_images(solver: Any) -> bool:
         return True  # the user's own network was written for the user's own inputs
     first = solver if isinstance(solver, Component) else registry.find("solver", (split_commas(solver) or ["none"])[0])
     return bool(first.needs_images)
+
+
+def _with_private_generator(run: RunOptions, flags: Settings, objects: Objects) -> RunOptions:
+    if not run.epsilon:
+        if idle := [key for key in ("delta", "bounds", "new_rows") if key in flags and getattr(run, key)]:
+            raise ScholarError(f"--{idle[0].replace('_', '-')} is part of a privacy guarantee; add --epsilon")
+        return run
+    form = run.generator and private_form(_find("generator", run.generator, objects))
+    if form and (lost := [key for key in flags if key.startswith(f"{run.generator}.")]):
+        raise ScholarError(f"{lost[0]} would have no effect, as --epsilon turns {run.generator} into {form}; drop it")
+    return run.model_copy(update={"generator": form or run.generator})
 
 
 def _find(kind: registry.Kind, name: str, objects: Objects) -> Any:

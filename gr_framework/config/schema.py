@@ -13,6 +13,7 @@ from torch.nn.parameter import is_lazy
 from gr_framework import registry
 from gr_framework.components.component import Component
 from gr_framework.components.network import Network
+from gr_framework.components.privacy import Delta, Epsilon, Privacy
 from gr_framework.config.settings import Settings
 from gr_framework.data.cache import content_key
 from gr_framework.data.sources import BUILT_IN
@@ -29,6 +30,10 @@ class DataOptions(StreamOptions):
     validation: bool = False
     parent: str | None = None  # --from
     after_task: PositiveInt | None = None  # of the parent
+    epsilon: Epsilon | None = None
+    delta: Delta | None = None
+    bounds: Listed[float] = ()
+    new_rows: bool = False  # the user's word that a private parent has learned none of these rows
 
     @classmethod
     def from_settings(cls, settings: Settings, ignore_others: bool = False) -> Self:
@@ -45,6 +50,11 @@ class DataOptions(StreamOptions):
     @property
     def public_data(self) -> bool:
         return all(source in BUILT_IN for source in self.sources)
+
+    @property
+    def privacy(self) -> Privacy | None:
+        stated = self.model_dump(include=set(Privacy.model_fields), exclude_none=True)
+        return Privacy.parse(stated) if self.epsilon else None
 
     def may_expose(self, request: bool | None) -> bool:
         """The user's own images are shown or sent only on request, and a parent may hold some."""
@@ -103,7 +113,7 @@ class Config:
         run = self.run
         made = [(kind, self._make(kind, name)) for kind, name in run.components]
         settings = {"replay": self.replay, "scenario": run.scenario, "seed": run.seed, "device": run.device}
-        return registry.as_arguments(made) | settings
+        return registry.as_arguments(made) | settings | {"privacy": run.privacy}
 
     @property
     def module(self) -> Network | None:

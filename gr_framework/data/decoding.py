@@ -56,6 +56,12 @@ def read_size(file: File) -> tuple[int, int]:
         return image.size if turned else image.size[::-1]
 
 
+def is_deep(file: File) -> bool:
+    """Whether it has more than 8 bits a channel."""
+    with _opened(file) as image:
+        return _is_deep(image)
+
+
 def read_values(file: File, side: int | None = None) -> np.ndarray:
     """(height, width, channels), in the file's own numbers. A JPEG may be reduced to about `side`."""
     with _opened(file) as image:

@@ -50,7 +50,8 @@ def _levels(values: np.ndarray, shown: Range, channels: int) -> Tensor:
         x = torch.einsum("nchw,c->nhw", x, torch.tensor([0.299, 0.587, 0.114]))[:, None]
     x = x.expand(-1, 3, -1, -1) if x.shape[1] == 1 and channels > 1 else x
     x = torch.cat([x, torch.full_like(x[:, :1], 255)], 1) if x.shape[1] < channels else x
-    return x.round().to(torch.uint8).contiguous() if (x - x.round()).abs().max() < 1e-3 else x.div(255).contiguous()
+    whole = (x - x.round()).abs() < 1e-3  # value by value, so that no image decides how another is read
+    return (x.round().to(torch.uint8) if whole.all() else x.round().where(whole, x).div(255)).contiguous()
 
 
 def warn_of_grey() -> None:

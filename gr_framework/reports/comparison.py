@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from gr_framework.components.privacy import Privacy
 from gr_framework.config.schema import DataOptions
 from gr_framework.config.settings import read_config
 from gr_framework.console import percent
@@ -19,7 +20,7 @@ from gr_framework.reports.records import Json, Record, basis, read_results
 from gr_framework.reports.tables import Table, mean_and_sd, plus_minus
 
 # The settings that make up the test. Accuracies are comparable only where these agree.
-PROBLEM = ("from", *DataOptions.model_fields)
+PROBLEM = ("from", *(key for key in DataOptions.model_fields if key not in Privacy.model_fields))
 FEWEST_ROWS = 6  # a sign test finds no lead of fewer test rows significant, however well the seeds agree
 # key in results.json, or in LEAKS: (title, scale, digits)
 COLUMNS = {

@@ -45,7 +45,7 @@ def write_run_report(run: Path, results: Json) -> None:
         run,
         title=f"Run {run.resolve().name}",
         subject=f"{data_name(results)}, {results['scenario']}-IL: {components(results)}.",
-        findings=[finding(results), *([audit_finding(audit)] if audit else [])],
+        findings=[finding(results), *filter(None, [results.get("privacy"), audit and audit_finding(audit)])],
         causes=[causes.largest_cause(NAME, measured)] if measured else [],
         warnings=results["warnings"],
         sections=sections,

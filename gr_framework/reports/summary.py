@@ -63,5 +63,7 @@ def show_results(results: Mapping[str, Any]) -> None:
         say(f"{MOST_LINES} of the {len(rows)} tasks; report.html has them all.")
     show_table(TASK_HEADER, thinned(rows, MOST_LINES))
     say(finding(results))
+    if "privacy" in results:
+        say(results["privacy"])
     for name, value in results["addons"].items():
         say(f"{name}: {value:.3g}")

@@ -45,6 +45,7 @@ def distill_run(teacher: Scholar, run: Path, out: Path, solver: str | None, flag
     sizes = [parameter_count(scholar.solver) for scholar in (teacher, student)]
     before, after, scored_on = _accuracies(run, teacher, student)
     results = {
+        **(student.privacy.results if student.privacy else {}),
         "final_accuracy": after,
         "teacher_accuracy": before,
         "scenario": teacher.scenario,

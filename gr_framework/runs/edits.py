@@ -37,7 +37,7 @@ def rename(run: Path, old: str, new: str, out: Path, **opening: Any) -> None:
     _save(scholar, _relabelled(saved_ledger(run, scholar.syllabus.tasks), {old: new}), out, run, "rename", exact)
 
 
-def merge(run: Path, other: Path, out: Path, **opening: Any) -> None:
+def merge(run: Path, other: Path, out: Path, new_rows: bool = False, **opening: Any) -> None:
     _require_new(out, run, other)
     first, second = open_run(run, **opening), open_run(other, **opening)
     spelling = {name: str(label) for name, label in edits.spelled_like(second, first).items()}
@@ -48,7 +48,7 @@ def merge(run: Path, other: Path, out: Path, **opening: Any) -> None:
     if edits.fitted_to_data(first.encoder):  # its first task must stay the first, for `forget` to refuse
         skipped[0].clear()
     with first.editing():
-        exact = edits.merge(first, second, skipped)
+        exact = edits.merge(first, second, skipped, new_rows)
     ours, theirs = ours.without(skipped[0]), theirs.without(skipped[1])
 
     if once := [*skipped[0], *skipped[1]]:
@@ -57,7 +57,7 @@ def merge(run: Path, other: Path, out: Path, **opening: Any) -> None:
         say(f"Pooled, because both runs have them: {some(pooled)}.")
     if twice := _keys(ours) & _keys(theirs):
         warn(f"both runs learned {len(twice):,} of the rows, which now count twice; to avoid that, use --from")
-    elif pooled and not (ours.exact and theirs.exact):
+    elif pooled and not (new_rows or (ours.exact and theirs.exact)):
         warn("these runs do not record each row, so any rows that both learned now count twice")
     ledger = Ledger(entries=ours.entries + theirs.entries, whole=ours.whole and theirs.whole)
     _save(first, ledger, out, run, "merge", exact)
@@ -108,5 +108,6 @@ def _save(scholar: Scholar, ledger: Ledger, out: Path, source: Path, edit: str, 
         write_json(out / LEDGER, ledger.model_dump(exclude_defaults=True, exclude={"ancestors"}))
     checkpoint.save(scholar, out, share_with=source)
     results = {"edit": edit, "exact": exact, "scenario": scholar.scenario, "classes": scholar.classes}
+    results |= scholar.privacy.results if scholar.privacy else {}
     write_json(out / "results.json", results | {"stored_real_samples": scholar.stored_real_samples})
     say(f"Saved in {out}, with {len(scholar.classes)} classes: {some(scholar.classes, 12)}.")

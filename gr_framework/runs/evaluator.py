@@ -100,7 +100,9 @@ def results_of(scholar: Scholar, history: History, scored_on: str, few_shot: boo
         "solver": [scholar.solver],
         "addon": scholar.addons,
     }
+    guarantee = scholar.privacy.results if scholar.privacy else {}
     return summarise(history, few_shot) | {
+        **guarantee,
         "scenario": scholar.scenario,
         "scored_on": scored_on,
         "classes": scholar.classes,

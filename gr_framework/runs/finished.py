@@ -11,14 +11,14 @@ from gr_framework.console import warn
 from gr_framework.data.cache import content_key
 from gr_framework.data.cutting import make_stream
 from gr_framework.data.dataset import Dataset
-from gr_framework.data.holdout import divide
 from gr_framework.data.ledger import Ledger
+from gr_framework.data.screening import unscreened
 from gr_framework.data.sources import BUILT_IN, read_dataset
 from gr_framework.data.stream import Stream
 from gr_framework.errors import ScholarError
 from gr_framework.files import read_json
 from gr_framework.reports.records import read_results
-from gr_framework.runs import format1
+from gr_framework.runs import format1, private
 from gr_framework.scholar.checkpoint import Manifest, read_manifest, saved_tasks
 from gr_framework.scholar.scholar import Scholar
 
@@ -113,7 +113,8 @@ def saved_stream(run: Path, data: str | list[str] | None = None) -> Stream:
     names = options.sources if data is None else [data] if isinstance(data, str) else data
     if any(name.startswith("<") for name in names):
         raise ScholarError(f"{run} was given its data in Python, so they can't be read again")
-    datasets = {name: read_dataset(name, options.classes) for name in names}
+    with unscreened(bool(options.epsilon)):
+        datasets = {name: read_dataset(name, options.classes) for name in names}
     changed = format1.is_run(run) and not format1.was_trained_on(run, datasets[names[0]], options.parent)
     if changed and not datasets[names[0]].test:
         warn(f"{names[0]} or the parent has changed since {run} was trained, so the hold-out may hold learned rows")
@@ -142,5 +143,5 @@ def _stream(run: Path, options: RunOptions, datasets: dict[str, Dataset]) -> Str
     for name, dataset in datasets.items():
         dataset = format1.as_it_was_read(dataset) if is_format_1 else dataset
         by_content = name not in BUILT_IN and not is_format_1
-        sources.append(divide(name, dataset.spelled_like(known), options.validation, by_content, known))
-    return make_stream(sources, options)
+        sources.append(private.divided(name, dataset.spelled_like(known), options, by_content, known))
+    return make_stream(private.without_copies(sources) if options.epsilon else sources, options)

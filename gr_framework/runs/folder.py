@@ -21,10 +21,11 @@ from gr_framework.files import write_atomically, write_json
 from gr_framework.runs.finished import LEDGER, History, read_checked
 from gr_framework.runs.setup import Setup
 from gr_framework.scholar.checkpoint import read_manifest, read_states, saved_tasks, storable
+from gr_framework.scholar.door import RELEASE
 
 FORMAT = 2
 # These change where and how a run is watched, not what it learns. The data and the parent count by their content.
-INCIDENTAL = ("device", "cache", "show_samples", "show_real", "snapshot_seconds", "preset")
+INCIDENTAL = ("device", "cache", "show_samples", "show_real", "snapshot_seconds", "preset", "new_rows")
 BY_CONTENT = ("data", "classes", "from", "after_task")
 
 
@@ -70,7 +71,7 @@ class RunFolder:
             return
         saved = read_checked(path, History)
         for key, value in self._header["identity"].items():
-            if (before := saved.identity.get(key, value)) != value:
+            if (before := saved.identity.get(key, None if key == "epsilon" else value)) != value:
                 change = f"other {key}" if " " in key else f"{key}={before}, not {value}"
                 raise ScholarError(f"{self.path} holds a run with another config ({change}); choose another --out")
         self._header = saved.model_dump(exclude={"tasks"}, exclude_unset=True)
@@ -78,6 +79,12 @@ class RunFolder:
         self.history = [entry.model_dump() for entry in saved.tasks if entry.task <= checkpointed]
         if checkpointed not in (0, *(entry["task"] for entry in self.history)):
             raise ScholarError(f"{path} is damaged (it lacks task {checkpointed}); restore it from a copy")
+        lost = [entry.task for entry in saved.tasks if entry.task > checkpointed]
+        if self.setup.config.run.epsilon and lost and not Snapshots(self.path, lost[0], 0).recall(RELEASE):
+            raise ScholarError(
+                f"{self.path} has lost the checkpoint of task {lost[0]}, and new noise for the same rows would weaken "
+                "the guarantee; restore it from a copy, or delete the run and every copy of it"
+            )
 
     def verify_checkpoints(self) -> None:
         """Name any damaged file. One that several tasks share is read once."""
@@ -107,7 +114,8 @@ class RunFolder:
                 setup = self.setup
                 write_atomically(self.path / "config.yaml", setup.config.to_yaml())
                 ledger = setup.update.ledger.extended(setup.stream, setup.first_task, setup.learns_hold_out)
-                write_json(self.path / LEDGER, ledger.model_dump(exclude_defaults=True))
+                if not setup.config.run.epsilon:  # its hashes would tell whether a row was learned
+                    write_json(self.path / LEDGER, ledger.model_dump(exclude_defaults=True))
             metrics = self.path / "metrics.jsonl"
             if metrics.exists():  # a kill may have cut the last line short
                 write_atomically(metrics, b"".join(metrics.read_bytes().rpartition(b"\n")[:2]))
@@ -136,7 +144,7 @@ class Snapshots:
         return {key.partition("/")[2]: value for key, value in self.state.items() if key.startswith(f"{phase}/")}
 
     def remember(self, phase: str, state: Mapping[str, Tensor], finished: bool) -> None:
-        due = time.monotonic() - self.written >= self.seconds
+        due = time.monotonic() - self.written >= self.seconds or phase == RELEASE  # whose noise can't be drawn again
         if is_first_process() and (due or finished):
             self.state |= storable({f"{phase}/{key}": tensor for key, tensor in state.items()})
             if due:

@@ -54,6 +54,8 @@ def score_replay(
     stream = setup.stream if setup else saved_stream(run, data)
     encoded = encode_stream(stream, final, options.cache)
     quality: dict[str, Any] = {"audit": audit_run(run, results, final, stream, encoded, unseen)}
+    if final.privacy and not options.public_data:  # every score is of the training rows, and has no noise
+        return quality | {"unsaved": True}
     if final.generator:
         quality |= _replay_scores(Record(run, results), options, encoded, final, load, lpips, causes)
     write_json(run / "quality.json", quality)

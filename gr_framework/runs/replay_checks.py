@@ -29,6 +29,10 @@ class ReplayChecks:
     def faults(self, scholar: Scholar, recorder: Recorder) -> list[str]:
         if scholar.generator is None:
             return []
+        if scholar.privacy:  # the checks compare samples with real rows, and their verdicts are saved
+            if scholar.encoded_spec.pixels:
+                self._picture(scholar, recorder)
+            return []
         unseen = range(self.next_task, recorder.task + 1)  # several, when a run resumes
         splits = ((task, self.stream.train(task - self.first_task)) for task in unseen)
         self.real = real_samples(scholar, splits, SAMPLES) | self.real
@@ -59,7 +63,7 @@ class ReplayChecks:
         with tempfile.TemporaryDirectory() as elsewhere:
             folder = recorder.folder.path / "samples" if to_keep else Path(elsewhere)
             write_atomically(folder / name, grid_png(samples.transpose(0, 1)))
-            if run.may_expose(run.show_real):
+            if run.may_expose(run.show_real) and not scholar.privacy:
                 write_atomically(folder / "real.png", grid_png(first_of_each(self.real, samples).transpose(0, 1)))
             if to_send:
                 recorder.tracker.log({"task": recorder.task}, images={"samples": folder / name})

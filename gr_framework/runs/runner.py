@@ -7,6 +7,7 @@ from typing import Any
 
 from gr_framework import registry
 from gr_framework.components.compatibility import known_failures
+from gr_framework.components.privacy import require_new_classes
 from gr_framework.config.settings import flatten
 from gr_framework.console import is_first_process, percent, say, some, warn
 from gr_framework.devices import choose_device, process_group, wait_for_all_ranks
@@ -42,6 +43,8 @@ def train(out: str | Path | None = None, *, trust_code: bool = False, **settings
         folder.verify_checkpoints()
         results = saved_results(folder.path) | {"scored_on": setup.stream.scored_on}
         say(f"{folder.path} has finished already.")
+        if setup.config.run.epsilon:
+            say("A private run keeps no fingerprint of its data. If they have changed, choose another --out.")
         _show(results, setup)
         return results
     with process_group(choose_device(setup.config.run.device)):
@@ -67,7 +70,7 @@ def _learn(folder: RunFolder, clock: float) -> dict[str, Any]:
         for index in range(start, len(stream)):
             recorder = Recorder(folder, tracker, scholar, stream)
             data = stream.train(index, with_hold_out=setup.learns_hold_out)
-            scholar.learn(data.x, data.y, recorder)
+            scholar.learn(data.x, data.y, recorder, new_rows=True)
             if scored is not scholar:
                 data = stream.train(index)
                 scored.learn(data.x, data.y)
@@ -124,6 +127,11 @@ def _check(scholar: Scholar, setup: Setup, start: int) -> None:
         if before and scholar.scenario == "domain" and (added := syllabus.outputs[len(before) :]):
             raise ScholarError(f"domain-IL keeps its classes, {some(before)}; the new data add {some(added)}")
     scholar.check(syllabus)
+    if scholar.privacy:
+        for source in setup.stream.sources:
+            scholar.prepare(source.train.split.x, None)
+            if setup.parent and not setup.config.run.new_rows:
+                require_new_classes(source.classes, setup.parent.classes)
 
 
 def _announce(scholar: Scholar, folder: RunFolder) -> None:
@@ -136,6 +144,8 @@ def _announce(scholar: Scholar, folder: RunFolder) -> None:
     say(f"Learning {tasks}, {run.scenario}-IL, on {scholar.device}: {parts}.")
     if folder.history:
         say(f"Resuming {folder.path} after task {folder.history[-1]['task']}.")
+    if scholar.generator and scholar.generator.takes_release and not scholar.privacy:
+        warn("without --epsilon, this run adds no noise and has no privacy guarantee")
     for warning in known_failures(scholar.classifier):
         warn(warning)
 
@@ -146,7 +156,7 @@ def _results(scholar: Scholar, folder: RunFolder) -> dict[str, Any]:
     results |= {"data": run.data if isinstance(run.data, str) else list(run.data), "preset": run.preset}
     results |= {
         "hold_out_learned": setup.learns_hold_out,
-        "warnings": overlap_warnings(setup.stream) + results["warnings"],
+        "warnings": ([] if run.epsilon else overlap_warnings(setup.stream)) + results["warnings"],
     }
     if setup.parent:
         old = set(map(str, setup.parent.classes)) if run.scenario != "task" else set()

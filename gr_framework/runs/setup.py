@@ -9,19 +9,22 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from gr_framework.components.privacy import check_continued
 from gr_framework.config.resolution import needs_images, resolve
 from gr_framework.config.schema import Config, DataOptions
 from gr_framework.config.settings import Settings, is_none, merged, preset_layers, read_config
 from gr_framework.data.cache import content_key
 from gr_framework.data.cutting import given_tasks, make_stream
-from gr_framework.data.holdout import Source, divide
+from gr_framework.data.holdout import Source
 from gr_framework.data.images import SMALL_SIDE
 from gr_framework.data.inputs import typical_shape
+from gr_framework.data.public import public_shape
+from gr_framework.data.screening import unscreened
 from gr_framework.data.sources import BUILT_IN, read_dataset
 from gr_framework.data.stream import Stream
 from gr_framework.errors import ScholarError
 from gr_framework.options import Options
-from gr_framework.runs import format1
+from gr_framework.runs import format1, private
 from gr_framework.runs.lineage import Parent, Update, open_parent
 from gr_framework.scholar.scholar import Scholar
 
@@ -47,7 +50,7 @@ class Setup:
         return (
             held_out
             and not run.public_data
-            and not run.shots
+            and not (run.shots or run.epsilon)
             and Scholar(**self.config.scholar_arguments()).closed_form
         )
 
@@ -68,20 +71,27 @@ def set_up(flags: Settings, trust_code: bool = False, strict: bool = True, out: 
     settled: Settings = {"data": names[0] if len(names) == 1 else names}
     options = DataOptions.from_settings(wanted | settled, ignore_others=True)
     parent = open_parent(options, trust_code, has_data="data" in given)
+    if parent:  # a guarantee goes on, unless the user ends it
+        inherited = dict(parent.manifest.privacy or {})
+        options = DataOptions.from_settings(inherited | wanted | settled, ignore_others=True)
+        check_continued(parent.manifest.privacy, options.privacy)
 
     is_format_1 = out is not None and format1.is_run(out)
     known = list(parent.classes) if parent else []
     datasets, sources = [], []
     for source, name in zip(data, names, strict=True):
-        dataset = read_dataset(source, options.classes).spelled_like(known)
+        with unscreened(bool(options.epsilon)):
+            dataset = read_dataset(source, options.classes).spelled_like(known)
         datasets.append(format1.as_it_was_read(dataset) if is_format_1 else dataset)
         by_content = name not in BUILT_IN and not is_format_1
-        sources.append(divide(name, datasets[-1], options.validation, by_content, known))
+        sources.append(private.divided(name, datasets[-1], options, by_content, known))
         known += dataset.classes
     prints = [dataset.fingerprint() for dataset in datasets]
     if len(set(prints)) < len(prints):
         raise ScholarError("--data names the same data twice; leave one out")
     sources, update = parent.compare(sources, datasets) if parent and not is_format_1 else (sources, Update())
+    if options.epsilon:
+        sources = private.without_copies(sources)
 
     reason = None
     if not (preset or parent):
@@ -92,11 +102,16 @@ def set_up(flags: Settings, trust_code: bool = False, strict: bool = True, out: 
         defaults.append(format1.component_settings(out, preset))
     settled |= {"preset": preset, "from": parent and str(parent.folder), **_tasks(sources, options, given)}
     config = resolve(defaults, file, flags | settled, strict)
-    if is_format_1:
+    if options.epsilon:
+        private.check_options(config.run)
+    stream = make_stream(sources, config.run)
+    if options.epsilon:
+        fingerprint = private.public_fingerprint(options, stream, parent.key if parent else None)
+    elif is_format_1:
         fingerprint = format1.fingerprint(datasets[0], config.run.parent)
     else:
         fingerprint = content_key([*prints, parent and parent.key])
-    return Setup(config, make_stream(sources, config.run), parent, update, fingerprint, reason)
+    return Setup(config, stream, parent, update, fingerprint, reason)
 
 
 def encode_stream(stream: Stream, scholar: Scholar, cache: bool | None) -> Stream:
@@ -141,7 +156,7 @@ def _tasks(sources: Sequence[Source], options: DataOptions, given: Settings) -> 
 def _choose_preset(source: Source, options: DataOptions, given: Settings) -> tuple[str, str]:
     if options.data == "digits":
         return "digits", "the default for this data set"
-    channels, *sides = typical_shape(source.train.split.x)
+    channels, *sides = (public_shape if options.epsilon else typical_shape)(source.train.split.x)
     if not sides or options.stream == "permuted":
         return "vectors", "the rows have no spatial layout"
     photos = "photos", "images are replayed as an encoder's features"

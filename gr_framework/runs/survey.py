@@ -44,6 +44,8 @@ def hold_out_note(setup: Setup) -> str | None:
     rows = sum(len(source.test) for source in setup.stream.sources if source.scored_on == "held-out")
     if setup.learns_hold_out:
         return f"The saved scholar learned the {rows:,} held-out rows too; the scores are of one that never saw them."
+    if setup.config.run.epsilon and not any(source.test for source in setup.stream.sources):
+        return "A private run holds no rows out, as scored rows have no guarantee. For scores, add a test split."
     return f"The {rows:,} held-out rows were not learned." if rows and not setup.config.run.public_data else None
 
 

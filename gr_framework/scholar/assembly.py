@@ -63,3 +63,7 @@ def fixed_options(parts: Mapping[str, Component]) -> dict[str, Any]:
         if part.adjustable is not None:
             fixed |= {f"{role}.{name}": value for name, value in part.config if name not in part.adjustable}
     return fixed
+
+
+def first_difference(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str | None:
+    return next((key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)), None)

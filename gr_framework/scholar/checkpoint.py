@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from gr_framework import registry
 from gr_framework.components.component import Component, State
+from gr_framework.components.privacy import Privacy
 from gr_framework.data.inputs import DataSpec
 from gr_framework.data.syllabus import Condition, Syllabus
 from gr_framework.errors import ScholarError
@@ -32,6 +33,7 @@ class Saveable(Protocol):
     seed: int
     spec: DataSpec | None
     replay: Replay
+    privacy: Privacy | None
     lineage: set[str]
 
     @property
@@ -62,6 +64,7 @@ class Manifest(BaseModel):
     tasks: int = 0
     last_task: int | None = None  # of the run that wrote it
     replay: Replay
+    privacy: Privacy | None = None
     parts: list[Part]
 
     def model_post_init(self, _: Any) -> None:
@@ -214,6 +217,7 @@ def _serialised(scholar: Saveable, last_task: int | None) -> tuple[Manifest, lis
         tasks=scholar.syllabus.tasks,
         last_task=last_task,
         replay=scholar.replay,
+        privacy=scholar.privacy,
         parts=parts,
     )
     return manifest, contents

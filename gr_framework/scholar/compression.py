@@ -47,6 +47,7 @@ def student_of(teacher: Scholar, solver: Solver) -> Scholar:
     student = Scholar(
         None, solver, replay=teacher.replay, scenario=teacher.scenario, seed=teacher.seed, device=str(teacher.device)
     )
+    student.privacy = teacher.privacy  # it learns from nothing but the teacher
     student.build_learners(teacher.encoded_spec)
     student.spec, student.encoder, student.classifier.syllabus = teacher.spec, teacher.encoder, teacher.syllabus
     student.generator = student.classifier.generator = copy.deepcopy(teacher.generator)

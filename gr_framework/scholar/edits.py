@@ -9,13 +9,14 @@ from collections.abc import Collection, Sequence
 import torch
 
 from gr_framework.components.encoder import Encoder
+from gr_framework.components.privacy import merged_guarantee, require_new_classes
 from gr_framework.components.raw import Raw
-from gr_framework.console import some
+from gr_framework.console import some, warn
 from gr_framework.data.dataset import respell
 from gr_framework.data.labels import Label, tidy
 from gr_framework.errors import ScholarError, unknown
 from gr_framework.registry import name_of
-from gr_framework.scholar.assembly import fixed_options
+from gr_framework.scholar.assembly import first_difference, fixed_options
 from gr_framework.scholar.rebuilding import Editable, rebuild
 
 
@@ -39,7 +40,10 @@ def forget(scholar: Editable, labels: Collection[Label]) -> bool:
             f"the encoder {name_of('encoder', scholar.encoder)} was fitted to the first task, which had {some(seen)}; "
             "train again without them"
         )
-    return rebuild([scholar], kept)
+    exact = rebuild([scholar], kept)
+    if traces := bool(scholar.generator and scholar.generator.takes_release):
+        warn("this is approximate: a private mixture's classes share some statistics, from which none can be taken out")
+    return exact and not traces
 
 
 def rename(scholar: Editable, old: Label, new: Label) -> bool:
@@ -53,10 +57,15 @@ def rename(scholar: Editable, old: Label, new: Label) -> bool:
     return rebuild([scholar], [label if str(c.label) == name else c.label for c in scholar.syllabus.conditions])
 
 
-def merge(first: Editable, second: Editable, skipped: Sequence[Collection[str]] = ((), ())) -> bool:
+def merge(
+    first: Editable, second: Editable, skipped: Sequence[Collection[str]] = ((), ()), new_rows: bool = False
+) -> bool:
     """`first` takes in `second`. `skipped` has, for each, the classes whose rows the other has learned too."""
+    first.privacy = merged_guarantee(first.privacy, second.privacy)
     _require_alike(first, second)
     spelling = spelled_like(second, first)
+    if first.privacy and not new_rows:
+        require_new_classes(spelling.values(), first.syllabus.outputs)
     labels: list[Label | None] = []
     for scholar, left_out in zip((first, second), skipped, strict=True):
         own = [c.label if scholar is first else spelling[str(c.label)] for c in scholar.syllabus.conditions]
@@ -80,11 +89,10 @@ def fitted_to_data(encoder: Encoder) -> bool:
 
 def _require_alike(first: Editable, second: Editable) -> None:
     ours, theirs = (_basis(scholar) for scholar in (first, second))
-    for key in ours | theirs:
-        if ours.get(key) != theirs.get(key):
-            raise ScholarError(
-                f"these scholars differ in their {key}, {ours.get(key)} and {theirs.get(key)}; train both with the same"
-            )
+    if key := first_difference(ours, theirs):
+        raise ScholarError(
+            f"these scholars differ in their {key}, {ours.get(key)} and {theirs.get(key)}; train both with the same"
+        )
     a, b = first.encoder.state_dict(), second.encoder.state_dict()
     if not isinstance(first.encoder, Raw) and not all(torch.equal(a[key].cpu(), b[key].cpu()) for key in a):
         raise ScholarError("these scholars' encoders have different weights; train both on one pretrained encoder")

@@ -1,8 +1,9 @@
-"""Passing inputs through a frozen encoder, a block at a time, so that a long job can be cached and resumed."""
+"""Fitting an encoder, and passing inputs through it a block at a time, so that a long job can be resumed."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,12 +11,33 @@ from torch import Tensor
 from tqdm import tqdm
 
 from gr_framework.components.encoder import Encoder
+from gr_framework.components.privacy import Privacy
 from gr_framework.data.cache import cached, content_key
-from gr_framework.data.inputs import DataSpec, Inputs, as_float, in_batches
+from gr_framework.data.inputs import DataSpec, Inputs, as_float, conform, describe, in_batches, typical_shape
+from gr_framework.data.labels import index_labels
+from gr_framework.data.public import public_rows, public_shape, public_spec
+from gr_framework.devices import copy_from_first_rank
+from gr_framework.randomness import seeded
+from gr_framework.training.monitor import Monitor
 
 BLOCK = 2048
 BATCH = 16  # a larger one's activations spill out of a CPU's cache
 GPU_BATCH = 256
+
+
+def input_spec(x: Any, encoder: Encoder, large_images: bool, privacy: Privacy | None) -> DataSpec:
+    """The kind of inputs that a scholar takes, from its first task. Of private rows, only the format is read."""
+    shape = encoder.image_shape((public_shape if privacy else typical_shape)(x)) if encoder.resizes else None
+    return public_spec(x, privacy.bounds, shape) if privacy else describe(x, shape, large_images)
+
+
+def fit_encoder(encoder: Encoder, spec: DataSpec, task: tuple[Any, Any] | None, seed: int, monitor: Monitor) -> None:
+    """`task` is the first task's inputs and labels, or None if they are private."""
+    inputs = conform(task[0], spec, any_size=encoder.resizes) if task else public_rows(spec)
+    classes = index_labels(task[1], len(inputs))[1] if task else torch.zeros(len(inputs), dtype=torch.long)
+    with seeded(seed, "encoder"):
+        encoder.learn(inputs, classes, seed, monitor)
+    copy_from_first_rank(encoder.state_dict().values())
 
 
 @torch.no_grad()

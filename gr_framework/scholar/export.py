@@ -34,7 +34,9 @@ class Predictor(nn.Module):
         tasks = torch.full((x.shape[0],), self.task)
         output = classifier(self.encoder(x), tasks)
         probabilities = classifier.decide(output, tasks).softmax(1)
-        return (probabilities, solver.novelty(output.features, classifier)) if solver.has_novelty else (probabilities,)
+        if not self.scholar.has_novelty:
+            return (probabilities,)
+        return probabilities, solver.novelty(output.features, classifier)
 
 
 def export(scholar: Scholar, path: Path, task: int | None) -> float:

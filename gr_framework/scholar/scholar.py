@@ -15,24 +15,25 @@ from gr_framework.components.compatibility import check_compatible
 from gr_framework.components.component import Component
 from gr_framework.components.encoder import Encoder
 from gr_framework.components.generator import Generator
-from gr_framework.components.lesson import Lesson
 from gr_framework.components.network import as_solver, with_module
 from gr_framework.components.neural import NeuralGenerator
+from gr_framework.components.privacy import Privacy, check_continued, check_private, private_form, require_new_classes
 from gr_framework.components.solver import ClosedFormSolver, Solver
 from gr_framework.config.resolution import resolve
 from gr_framework.config.settings import flatten, preset_layers
 from gr_framework.console import some, warn
-from gr_framework.data.inputs import DataSpec, Encoded, conform, describe, typical_shape
+from gr_framework.data.inputs import DataSpec, Encoded, conform
 from gr_framework.data.labels import Label, index_labels
 from gr_framework.data.objects import labelled, unlabelled
-from gr_framework.data.syllabus import Renumbering, Syllabus
-from gr_framework.devices import choose_device, copy_from_first_rank, full_width_products
+from gr_framework.data.public import require_stated_scale
+from gr_framework.data.syllabus import Syllabus
+from gr_framework.devices import choose_device, full_width_products
 from gr_framework.errors import ScholarError, unknown
 from gr_framework.options import Replay, Scenario
 from gr_framework.randomness import seeded
-from gr_framework.scholar import checkpoint, edits
-from gr_framework.scholar.assembly import fixed_options, memory_errors, own_copy, within_memory
-from gr_framework.scholar.encoding import encode
+from gr_framework.scholar import checkpoint, door, edits, teaching
+from gr_framework.scholar.assembly import first_difference, fixed_options, memory_errors, own_copy, within_memory
+from gr_framework.scholar.encoding import encode, fit_encoder, input_spec
 from gr_framework.scholar.results import Images, Predictions
 from gr_framework.training.feeds import spread
 from gr_framework.training.monitor import Monitor, Progress
@@ -53,10 +54,13 @@ class Scholar:
         scenario: Scenario = "class",
         seed: int = 0,
         device: str = "auto",
+        privacy: Privacy | None = None,
     ) -> None:
         if scenario not in get_args(Scenario):
             raise unknown("scenario", scenario, get_args(Scenario))
         self.generator: Generator | None = None if generator is None else own_copy("generator", generator)
+        if privacy and (form := private_form(type(self.generator))):
+            self.generator = own_copy("generator", form)
         self.solver: Solver = own_copy("solver", as_solver(solver))
         listed = [addons] if isinstance(addons, str | Addon) else addons
         self.addons: list[Addon] = [own_copy("addon", addon) for addon in listed]
@@ -66,6 +70,9 @@ class Scholar:
         self.classifier = Classifier(self.solver, self.addons, self.generator, Syllabus(scenario, device=self.device))
         self.spec: DataSpec | None = None  # of the user's inputs
         self.lineage: set[str] = set()  # the checkpoints that it was loaded from or saved as
+        self._privacy = privacy
+        if privacy:
+            check_private(self.classifier, self.encoder)
         check_compatible(self.classifier, self.replay)
 
     @classmethod
@@ -81,18 +88,25 @@ class Scholar:
         return f"<Scholar({', '.join(shown)}): {learned if self.syllabus.tasks else 'nothing learned yet'}>"
 
     @full_width_products()
-    def learn(self, x: Any, y: Any = None, monitor: Monitor | None = None) -> None:
-        """Learn a task from inputs and labels, or from a data set. If that fails, the scholar is as before."""
-        x, y = labelled(x, y)
+    def learn(self, x: Any, y: Any = None, monitor: Monitor | None = None, *, new_rows: bool = False) -> None:
+        """Learn a task from inputs and labels, or from a data set. If that fails, the scholar is as before.
+
+        A private scholar learns more of a known class only on your word, `new_rows`, that no row comes again.
+        """
+        x, y = door.distinct_rows(x, y) if self.privacy else labelled(x, y)
         labels, classes = index_labels(y, len(x))
+        if self.privacy and not new_rows:
+            require_new_classes(labels, self.classes)
         monitor = monitor or Progress(f"task {self.syllabus.tasks + 1} ")
         with self._undone_on_failure(), memory_errors("learning", "lower the batch size or the networks' sizes"):
-            syllabus = self.syllabus.with_task(labels, classes.bincount().tolist())
+            counts = [1] * len(labels) if self.privacy else classes.bincount().tolist()
             self.prepare(x, y, monitor=Progress("encoder's "))
-            self.check(syllabus)
-            rows = Rows(self._encoded(x), classes.to(self.device) + syllabus.old_conditions)
+            self.check(self.syllabus.with_task(labels, counts))
+            rows = Rows(self._encoded(x), classes.to(self.device) + len(self.syllabus.conditions))
             rows = rows[torch.cat(rows.groups())]  # how classes were interleaved must not matter
-            self._teach(syllabus, rows, monitor)
+            if release := self.privacy and door.released(rows, self, monitor):
+                counts = release.counts.long().tolist()
+            teaching.teach(self, self.syllabus.with_task(labels, counts), release or rows, monitor, self._encoded)
 
     def predict_proba(self, x: Any, task: int | None = None) -> Tensor:
         """(n, len(classes)). Task-IL needs the task's number, from 1."""
@@ -112,6 +126,8 @@ class Scholar:
     @torch.no_grad()
     def novelty(self, x: Any, task: int | None = None) -> Tensor:
         """(n,) in 0..1. About 5% of unseen rows of known classes are over 0.95."""
+        if self.privacy:
+            raise ScholarError("novelty is calibrated on real rows, so a private scholar has none; leave out --unknown")
         if not self.solver.has_novelty:
             name = registry.name_of("solver", self.solver)
             raise ScholarError(f"the solver {name} cannot tell unknown classes; train with --solver bayes")
@@ -141,13 +157,13 @@ class Scholar:
         with self.editing():
             return edits.rename(self, old, new)
 
-    def merge(self, other: "Scholar") -> bool:
+    def merge(self, other: "Scholar", *, new_rows: bool = False) -> bool:
         """Take in another scholar's tasks, after its own. A class that both have is pooled."""
         other._require_tasks()
         classes = len(self.classes) + len(other.classes)
         with self.editing():
-            exact = edits.merge(self, other)
-        if pooled := classes - len(self.classes):
+            exact = edits.merge(self, other, new_rows=new_rows)
+        if (pooled := classes - len(self.classes)) and not new_rows:
             warn(f"both scholars had {pooled} of the classes, in which any rows that both learned now count twice")
         return exact
 
@@ -175,7 +191,7 @@ class Scholar:
         if task is None:
             checkpoint.require_finished(manifest, Path(folder))
         parts, states = checkpoint.read_parts(manifest, Path(folder))
-        settings = {name: getattr(manifest, name) for name in ("replay", "scenario", "seed")}
+        settings = {name: getattr(manifest, name) for name in ("replay", "scenario", "seed", "privacy")}
         described = parts if solver is None else with_module(parts, solver)
         made = [(kind, registry.find(kind, name)(**options)) for kind, name, options in described]
         scholar = cls(**registry.as_arguments(made), **settings, device=device)
@@ -191,6 +207,17 @@ class Scholar:
     @property
     def stored_real_samples(self) -> int:
         return sum(part.stored_real_samples for part in self.parts.values())
+
+    @property
+    def privacy(self) -> Privacy | None:
+        """The guarantee. You may weaken it, or end it with None."""
+        return self._privacy
+
+    @privacy.setter
+    def privacy(self, privacy: Privacy | None) -> None:
+        if self.spec:
+            check_continued(self._privacy, privacy)
+        self._privacy = privacy
 
     # The rest is for runs, which check and encode a whole stream before they learn any of it.
 
@@ -209,6 +236,10 @@ class Scholar:
         return {name: part for name, part in (named | addons).items() if part is not None}
 
     @property
+    def has_novelty(self) -> bool:
+        return self.solver.has_novelty and not self.privacy
+
+    @property
     def closed_form(self) -> bool:
         """Whether it learns without any gradient step."""
         return isinstance(self.solver, ClosedFormSolver) and not isinstance(self.generator, NeuralGenerator)
@@ -216,21 +247,18 @@ class Scholar:
     def adopt(self, other: "Scholar") -> None:
         """Take another scholar's options, replay settings and seed, unless the learned state depends on them."""
         before, after = ({"scenario": each.scenario} | fixed_options(each.parts) for each in (self, other))
-        for key in before | after:
-            if before.get(key) != after.get(key):
-                raise ScholarError(
-                    f"--from cannot change {key} from {before.get(key)} to {after.get(key)}; leave it out"
-                )
+        if key := first_difference(before, after):
+            raise ScholarError(f"--from cannot change {key} from {before.get(key)} to {after.get(key)}; leave it out")
         for mine, theirs in zip(self.parts.values(), other.parts.values(), strict=True):
             mine.config = theirs.config
-        self.replay, self.seed = other.replay, other.seed
+        self.replay, self.seed, self.privacy = other.replay, other.seed, other.privacy
 
     def drop(self, labels: Collection[Label]) -> None:
         """Stop predicting and replaying classes whose rows come again. Unlike `forget`, this leaves traces."""
         if unable := [addon for addon in self.addons if not addon.merges]:
             raise ScholarError(f"{registry.name_of('addon', unable[0])} cannot drop a class")
         with self._undone_on_failure():
-            self._renumber(*self.syllabus.without(labels))
+            teaching.renumber(self, *self.syllabus.without(labels))
 
     @contextmanager
     def editing(self) -> Iterator[None]:
@@ -267,17 +295,14 @@ class Scholar:
 
     @full_width_products()
     def prepare(self, x: Any, y: Any, monitor: Monitor | None = None) -> None:
-        """On the first task, build the networks and fit the encoder."""
+        """On the first task, build the networks and fit the encoder. Of private rows, only the format is read."""
         if self.spec is None:
-            image_shape = self.encoder.image_shape(typical_shape(x)) if self.encoder.resizes else None
-            spec = describe(x, image_shape, self.solver.large_images)
-            self.build(spec)
+            self.build(spec := input_spec(x, self.encoder, self.solver.large_images, self.privacy))
             with seeded(self.seed, "initialise solver"):
                 self.solver.initialise()
-            inputs = conform(x, spec, any_size=self.encoder.resizes)
-            with seeded(self.seed, "encoder"):
-                self.encoder.learn(inputs, index_labels(y, len(x))[1], self.seed, monitor or Monitor())
-            copy_from_first_rank(self.encoder.state_dict().values())
+            fit_encoder(self.encoder, spec, None if self.privacy else (x, y), self.seed, monitor or Monitor())
+        if self.privacy and self.spec and not isinstance(x, Encoded):
+            require_stated_scale(x, self.spec, self.privacy.bounds)
 
     @full_width_products()
     def encode(self, x: Any, cache: bool = False) -> Encoded:
@@ -287,37 +312,6 @@ class Scholar:
         assert self.spec is not None
         inputs = conform(unlabelled(x), self.spec, any_size=self.encoder.resizes)
         return Encoded(encode(self.encoder, inputs, self.encoded_spec, self.device, cache))
-
-    def _teach(self, syllabus: Syllabus, rows: Rows, monitor: Monitor) -> None:
-        teacher = self.classifier.frozen() if self.classes else None
-        self.classifier.syllabus = syllabus
-        # Classes that come back are merged after the task, so that a long stream does not pile up conditions.
-        merged, change = syllabus.merged(sparingly=isinstance(self.generator, NeuralGenerator))
-        merging = change if merged != syllabus and all(part.merges for part in self._learners) else None
-        lesson = Lesson(rows, self.classifier, teacher, self.replay, self.seed, monitor, self._encoded, merging)
-        with seeded(*lesson.key, "head"):
-            self.solver.grow(len(self.classes))
-        if self.generator:
-            with seeded(*lesson.key, "generator"):
-                self.generator.learn(lesson)
-            copy_from_first_rank(self.generator.state_dict().values())
-        with seeded(*lesson.key, "solver"):
-            self.solver.fit(lesson)
-        copy_from_first_rank(self.solver.state_dict().values())
-        if merging:
-            self._renumber(merged, merging)
-
-    def _renumber(self, syllabus: Syllabus, change: Renumbering) -> None:
-        with seeded(self.seed, syllabus.tasks, "renumber"):
-            for part in self._learners:
-                part.renumber(change)
-        if self.generator and self.generator.tones:
-            self.generator.tones.renumber(change)
-        self.classifier.syllabus = syllabus
-
-    @property
-    def _learners(self) -> list[Component]:
-        return [part for part in self.parts.values() if part is not self.encoder]
 
     @contextmanager
     def _undone_on_failure(self) -> Iterator[None]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from torch import nn
 
+from gr_framework.components.privacy import Privacy
 from gr_framework.components.solver import ClosedFormSolver
 from gr_framework.config.schema import Config
 from gr_framework.config.settings import Settings, flatten, normal_key
@@ -93,6 +94,8 @@ class Design:
     def _baseline(self, method: Configuration, role: str, name: str, overrides: Settings) -> Configuration:
         """The method's data and solver, with no generator."""
         shared, varied = self.shared, _without(method.varied, "replay")
+        # A baseline learns from real rows, so it can have no guarantee.
+        shared, varied = ({k: v for k, v in each.items() if k not in Privacy.model_fields} for each in (shared, varied))
         if role == "joint":  # a starved replay must not lower the upper bound
             shared = _without(shared, "replay")
         if issubclass(method.config.class_of("solver", method.config.run.solver), ClosedFormSolver):
@@ -104,6 +107,8 @@ class Design:
         settings = self.shared | varied | (fixed or {})
         setup = set_up(settings, self.trust_code, strict=False)
         config = setup.config
+        if config.run.epsilon and not config.run.public_data:
+            raise ScholarError("each run of a study would spend --epsilon on the same rows; study built-in data")
         # This refuses add-ons that clash. The device is the job's to check: a login node may have no GPU.
         on_cpu: dict[str, Any] = config.scholar_arguments() | {"device": "cpu"}
         Scholar(**on_cpu)

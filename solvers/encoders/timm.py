@@ -14,6 +14,7 @@ from solvers.encoders.vit import block_features, is_plain_vit
 FULL_SIDE = 224
 GROWTH = 0.3  # the side grows as this power of a small image's: 32 px is enlarged to 126, and 64 px to 154
 MOST_OBLONG = 3
+EARLY_EMPHASIS = 0.5  # earlier blocks vary mostly with colour and texture, and less with the class
 CACHED_PIXELS = 4 * FULL_SIDE**2  # for each thread: the activations of more spill out of a CPU's cache
 
 
@@ -80,6 +81,12 @@ class Timm(Encoder):
             return self._features(x)
         piece = math.ceil(torch.get_num_threads() * CACHED_PIXELS / math.prod(self.shape[1:]))
         return torch.cat([self._features(images) for images in x.split(piece)])
+
+    @torch.no_grad()
+    def emphasis(self) -> Tensor:
+        features = self(self.mean.new_zeros(1, *self.shape)).shape[1]
+        last = getattr(self.network, "head_hidden_size", features)
+        return torch.where(torch.arange(features) < last, 1, EARLY_EMPHASIS)
 
     def for_export(self) -> "Timm":
         plain = copy.deepcopy(self)

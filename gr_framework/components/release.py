@@ -1,0 +1,125 @@
+"""All that a private scholar takes from a task's real rows. docs/privacy.md describes each step.
+
+Every statistic here is a sum over rows, of a term that is clipped to a known size, plus noise. Whatever decides
+a later step, such as a centre, a radius or a share of the budget, is read from the noisy statistics alone.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gr_framework.components.noise import Budget, noisy
+from gr_framework.data.inputs import DataSpec, as_float
+from gr_framework.training.rows import Rows
+
+COUNTS, CENTRE, RADIUS = 0.03, 0.03, 0.01  # shares of the budget; the means and the scatters divide the rest
+RADII = 2.0 ** (torch.arange(-56, 5, dtype=torch.float64) / 4)  # the candidates, as multiples of the public bound
+SIGNIFICANT = 4  # deviations of its noise, for a bin of a histogram to count
+# A class gets a scatter of its own if the noise in it would stay under this share of its trace.
+OWN_SCATTER, OWN_SCATTER_OF_PIXELS = 0.05, 0.15
+MOST_OWN_AXES = 64
+
+
+class Release(NamedTuple):
+    """One entry for each of the task's classes, and one scatter for those too small to have their own."""
+
+    counts: Tensor
+    means: Tensor  # (classes, features)
+    mean_noise: Tensor  # the variance of the noise in each feature of a mean
+    axes: Tensor  # (classes, rank, features): a class's own covariance is about axes.T @ axes + residual * I
+    residuals: Tensor
+    blur: Tensor  # the largest eigenvalue that noise alone would give a class's own covariance
+    pooled: Tensor  # whether a class is in `scatter`, and so has no axes, residual or blur
+    scatter: Tensor  # (features, features), about the classes' means
+    scatter_noise: Tensor  # the variance of the noise in each entry of it
+    scatter_rows: Tensor
+    emphasis: Tensor  # (features,): what rows were multiplied by first
+
+
+def release(rows: Rows, spec: DataSpec, multiplier: float = 0.0, emphasis: Tensor | None = None) -> Release:
+    """`multiplier` is the noise of the whole release, for a sensitivity of one. With 0 it is not private."""
+    budget, size = Budget(multiplier), spec.size
+    emphasis = torch.ones(size) if emphasis is None else emphasis
+    x = (as_float(rows.x).flatten(1).cpu() * emphasis).double()
+    classes = rows.conditions.cpu().unique(return_inverse=True)[1]
+    counts = noisy(classes.bincount(), budget.spend(COUNTS, 1)).round().clamp(min=1)
+    # The noise in a typical class's mean, beside the length of a row. The more there is, the more clipping pays.
+    strain = multiplier * size**0.5 / float(counts.mean())
+    kept = 1 - min(strain, 0.5)
+
+    radius = _radius(x, size**0.5, kept, budget, otherwise=size**0.5)
+    centres, noise = _means(x, torch.zeros_like(classes), counts.sum()[None], radius, CENTRE, budget)
+    centre = _shrunk(centres, noise)
+    x -= centre
+
+    radius = _radius(x, size**0.5, kept, budget, otherwise=radius)
+    share = (budget.left - RADIUS) * min(max(1.2 * strain, 0.2), 0.95)
+    means, noise = _means(x, classes, counts, radius, share, budget)
+    x -= _shrunk(means, noise)[classes]
+
+    radius = _radius(x, size**0.5, kept, budget, otherwise=radius)
+    scatters = _scatters(clipped(x, radius), classes, counts, radius, budget, spec.pixels)
+    parts = counts, centre + means, noise, *scatters, emphasis
+    return Release(*(part.float() if part.is_floating_point() else part for part in parts))
+
+
+def clipped(x: Tensor, radius: float) -> Tensor:
+    """Rows no longer than `radius`. One that is not finite becomes zero."""
+    lengths = x.norm(dim=1, keepdim=True)
+    return (x * (radius / lengths).clamp(max=1)).where(lengths.isfinite(), 0)
+
+
+def principal_axes(covariance: Tensor, blur: float) -> tuple[Tensor, Tensor]:
+    """The axes that stand out of the noise, longest first, and the variance that they leave to each feature.
+
+    An eigenvalue e of a noisy matrix is worth sqrt(e^2 - blur^2) (Gavish and Donoho 2017).
+    """
+    values, vectors = torch.linalg.eigh(covariance.float())
+    worth = (values.clamp(min=0).square() - blur**2).clamp(min=0).sqrt()
+    axes = (vectors * worth.sqrt()).T[worth > 0].flip(0)
+    return axes, (values.sum() - worth.sum()).clamp(min=0) / len(values)
+
+
+def _radius(x: Tensor, bound: float, kept: float, budget: Budget, otherwise: float) -> float:
+    """A length that about the share `kept` of the rows stay under, from a histogram in which each row counts once."""
+    radii, deviation = bound * RADII, budget.spend(RADIUS, 1)
+    bins = torch.searchsorted(radii, x.norm(dim=1)).clamp(max=len(radii) - 1)
+    histogram = noisy(bins.bincount(minlength=len(radii)), deviation)
+    below = histogram.where(histogram > SIGNIFICANT * deviation, 0).cumsum(0)
+    return float(radii[torch.searchsorted(below, kept * below[-1])]) if below[-1] else otherwise
+
+
+def _means(
+    x: Tensor, groups: Tensor, counts: Tensor, radius: float, share: float, budget: Budget
+) -> tuple[Tensor, Tensor]:
+    """Each group's mean, and the variance of its noise. A row is in one group, so all share one release."""
+    deviation = budget.spend(share, radius)
+    sums = x.new_zeros(len(counts), x.shape[1]).index_add_(0, groups, clipped(x, radius))
+    return noisy(sums, deviation) / counts[:, None], (deviation / counts).square()
+
+
+def _shrunk(means: Tensor, noise: Tensor) -> Tensor:
+    """Each mean, times the share of it that is not noise (James and Stein 1961)."""
+    return means * (1 - noise / means.square().mean(1).clamp(min=1e-30)).clamp(min=0)[:, None]
+
+
+def _scatters(
+    x: Tensor, classes: Tensor, counts: Tensor, radius: float, budget: Budget, pixels: bool
+) -> tuple[Tensor, ...]:
+    """The fields of `Release` from `axes` to `scatter_rows`. A row is in one scatter, so all share one release."""
+    size, deviation = x.shape[1], budget.spend(budget.left, radius**2)
+
+    def scatter(members: Tensor) -> Tensor:
+        square = noisy(x[members].T @ x[members], deviation)
+        return (square + square.T) / 2  # which halves the noise's variance
+
+    blur = deviation * (2 * size) ** 0.5 / counts
+    pooled = blur > (OWN_SCATTER_OF_PIXELS if pixels else OWN_SCATTER) * radius**2
+    axes, residuals = [torch.zeros(0, size)] * len(counts), torch.zeros(len(counts))
+    for number in (~pooled).nonzero()[:, 0].tolist():
+        own, residual = principal_axes(scatter(classes == number) / counts[number], float(blur[number]))
+        axes[number], residuals[number] = own[:MOST_OWN_AXES], residual + own[MOST_OWN_AXES:].square().sum() / size
+    padded = torch.nn.utils.rnn.pad_sequence(axes, batch_first=True)
+    shared = scatter(pooled[classes]) if pooled.any() else torch.zeros(size, size)
+    return padded, residuals, blur * ~pooled, pooled, shared, pooled.any() * deviation**2 / 2, counts[pooled].sum()

@@ -1,0 +1,46 @@
+"""Where a private scholar's real rows stop: only their noisy release goes on."""
+
+from typing import Any
+
+import numpy as np
+
+from gr_framework.components.noise import noise_multiplier
+from gr_framework.components.privacy import check_private
+from gr_framework.components.release import Release, release
+from gr_framework.data.inputs import Encoded, row_keys
+from gr_framework.data.objects import labelled
+from gr_framework.data.public import first_copies, public_shape
+from gr_framework.data.screening import unscreened
+from gr_framework.devices import world_size
+from gr_framework.errors import ScholarError
+from gr_framework.scholar.rebuilding import Editable
+from gr_framework.training.monitor import Monitor
+from gr_framework.training.rows import Rows
+
+RELEASE = "release"  # the phase under which a monitor keeps it
+
+
+def distinct_rows(x: Any, y: Any) -> tuple[Any, np.ndarray]:
+    """Inputs and labels as they were given, without copies. A run encodes its rows, and has left those out before."""
+    with unscreened():
+        x, y = labelled(x, y)
+    if isinstance(x, Encoded):
+        return x, y
+    kept = np.flatnonzero(first_copies(row_keys(x), public_shape(x)))
+    return x[kept], y[kept]
+
+
+def released(rows: Rows, scholar: Editable, monitor: Monitor) -> Release:
+    """Drawn once for a task: two draws of noise for the same rows could be averaged."""
+    assert scholar.privacy is not None
+    check_private(scholar.classifier, scholar.encoder)
+    if world_size() > 1:
+        raise ScholarError("each process would draw its own noise for the same rows; train a private run in one")
+    if earlier := monitor.recall(RELEASE):
+        if len(earlier["counts"]) != len(rows.groups()):
+            raise ScholarError("the classes have changed since this task was interrupted; choose another --out")
+        return Release(**earlier)
+    multiplier = noise_multiplier(scholar.privacy.epsilon, scholar.privacy.delta)
+    fresh = release(rows, scholar.classifier.spec, multiplier, scholar.encoder.emphasis())
+    monitor.on_state(RELEASE, fresh._asdict(), finished=True)
+    return fresh
