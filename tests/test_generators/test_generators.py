@@ -31,6 +31,7 @@ LEARNERS = {
     "gan": {"hidden": 64, "critic_hidden": 64, "latent": 8, "steps": 250, "batch_size": 32, "lr": 4e-3},
     "diffusion": {"width": 64, "steps": 150, "batch_size": 32, "lr": 5e-3, "distill_pool": 128, "sampling_steps": 5},
     "mixture": {},
+    "private-mixture": {},
 }
 
 
