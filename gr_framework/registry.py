@@ -49,7 +49,8 @@ def find(kind: Kind, name: str) -> Any:
 def as_arguments(components: Sequence[tuple[Kind, Any]]) -> dict[str, Any]:
     """Components with their kinds, as the keywords of `Scholar`."""
     single: dict[str, Any] = {kind: component for kind, component in components if kind != "addon"}
-    return {"generator": None, **single, "addons": [component for kind, component in components if kind == "addon"]}
+    encoders, addons = ([each for kind, each in components if kind == listed] for listed in ("encoder", "addon"))
+    return {"generator": None, **single, "encoder": encoders, "addons": addons}
 
 
 def base_class(kind: Kind) -> type:

@@ -25,7 +25,7 @@ TRAIN_FLAGS = {
     "generator": ("NAME", "a name from `scholar list`, module:Class, or none to fine-tune"),
     "solver": ("NAME", "a name from `scholar list`, or module:Class"),
     "addons": ("A,B", "solver add-ons, such as ewc,lwf"),
-    "encoder": ("NAME", "replay the features of a frozen encoder: timm, patches, trained or none"),
+    "encoder": ("NAMES", "work on a frozen encoder's features: timm, patches, trained or none; several are joined"),
     "seed": ("N", "seeds the learning, and never the order of classes"),
     "order-seed": ("N", "shuffles the order of classes"),
     "from": ("RUN", "go on from an earlier run, which is not modified"),

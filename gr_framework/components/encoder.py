@@ -1,7 +1,8 @@
-from typing import ClassVar
+import copy
+from typing import ClassVar, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gr_framework.components.component import Component
 from gr_framework.data.inputs import DataSpec, Inputs
@@ -12,8 +13,8 @@ class Encoder(Component):
     """A frozen transform of the inputs. The generator and the solver see only its output."""
 
     invertible: ClassVar[bool] = False  # whether `decode` gives inputs back
-    resizes: ClassVar[bool] = False  # whether `forward` takes images of any size
-    public: ClassVar[bool] = False  # whether its weights owe nothing to the user's rows
+    resizes: bool = False  # whether `forward` takes images of any size
+    public: bool = False  # whether its weights owe nothing to the user's rows
 
     def image_shape(self, typical: tuple[int, ...]) -> tuple[int, ...] | None:
         """If it `resizes`: the shape to work at, given the typical shape of the first task's rows."""
@@ -38,6 +39,8 @@ class Encoder(Component):
     def decode(self, x: Tensor) -> Tensor:
         return x
 
-    def for_export(self) -> nn.Module:
-        """The same transform in plain float32 operations, for ONNX."""
-        return self
+    def for_export(self) -> Self:
+        """A copy that does the same in plain float32 operations, for ONNX."""
+        plain = copy.deepcopy(self)
+        plain.config = self.config.model_copy(update={"mixed_precision": False})
+        return plain

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from gr_framework import registry
 from gr_framework.components.classifier import Classifier
 from gr_framework.components.encoder import Encoder
+from gr_framework.components.joined import members_of
 from gr_framework.components.raw import Raw
 from gr_framework.console import some
 from gr_framework.data.labels import Label
@@ -59,7 +60,7 @@ def check_private(classifier: Classifier, encoder: Encoder) -> None:
     """Refuse components that need the real rows, which under a guarantee they are never given."""
     generator = classifier.generator
     if not (encoder.public or isinstance(encoder, Raw)):  # which is given the bounds
-        name = registry.name_of("encoder", encoder)
+        name = registry.name_of("encoder", next(member for member in members_of(encoder) if not member.public))
         raise ScholarError(f"the encoder {name} would be fitted to the private rows; use --encoder timm or none")
     if classifier.addons:
         name = registry.name_of("addon", classifier.addons[0])

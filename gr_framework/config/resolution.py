@@ -38,6 +38,9 @@ def resolve(
             raise ScholarError(f"'{section}' is in use twice; each component needs a name of its own")
         classes[section] = _find(kind, name, objects).Config
     aliases.pop("addon", None)
+    if "," in run.encoder and (shared := [key for key in merged(*given) if key.startswith("encoder.")]):
+        own = shared[0].replace("encoder", aliases["encoder"], 1)
+        raise ScholarError(f"{shared[0]} could mean any of {run.encoder}; name the encoder, as in {own}")
 
     values: dict[str, Settings] = {section: {} for section in classes}
     for position, layer in enumerate([*defaults, *given]):
@@ -100,6 +103,8 @@ def _name_objects(flags: Settings) -> tuple[Settings, Settings, dict[str, Compon
     named = {kind: name_of(kind, flags[kind]) for kind in get_args(registry.Kind) if kind in flags}
     if isinstance(addons := flags.get("addons"), list | tuple | nn.Module):
         named["addons"] = [name_of("addon", addon) for addon in ([addons] if isinstance(addons, nn.Module) else addons)]
+    if isinstance(encoders := flags.get("encoder"), list | tuple):
+        named["encoder"] = [name_of("encoder", encoder) for encoder in encoders]
     return flags | named, options, objects
 
 

@@ -2,12 +2,12 @@
 
 import copy
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt
 from torch.nn.parameter import is_lazy
 
 from gr_framework import registry
@@ -19,7 +19,7 @@ from gr_framework.data.cache import content_key
 from gr_framework.data.sources import BUILT_IN
 from gr_framework.data.stream import StreamOptions
 from gr_framework.errors import ScholarError
-from gr_framework.options import Listed, Options, Replay
+from gr_framework.options import Listed, Options, Replay, split_commas
 
 
 class DataOptions(StreamOptions):
@@ -61,12 +61,16 @@ class DataOptions(StreamOptions):
         return self.public_data and self.parent is None if request is None else request
 
 
+def _with_commas(names: Any) -> Any:
+    return ",".join(map(str, split_commas(names))) or "none" if isinstance(names, str | list | tuple) else names
+
+
 class RunOptions(DataOptions):
     preset: str | None = None
     generator: str | None = None
     solver: str
     addons: Listed[str] = ()
-    encoder: str = "none"
+    encoder: Annotated[str, BeforeValidator(_with_commas)] = "none"  # several are joined
     seed: NonNegativeInt = 0
     device: str = "auto"
     cache: bool | None = None
@@ -77,10 +81,13 @@ class RunOptions(DataOptions):
 
     @property
     def components(self) -> list[tuple[registry.Kind, str]]:
-        single: list[tuple[registry.Kind, str]] = [("encoder", self.encoder), ("solver", self.solver)]
-        if self.generator:
-            single.insert(1, ("generator", self.generator))
-        return single + [("addon", name) for name in self.addons]
+        names: dict[registry.Kind, Sequence[str]] = {
+            "encoder": self.encoder.split(","),
+            "generator": [self.generator] if self.generator else [],
+            "solver": [self.solver],
+            "addon": self.addons,
+        }
+        return [(kind, name) for kind in names for name in names[kind]]
 
 
 class Wandb(Options):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gr_framework.components.component import Component
 from gr_framework.components.generator import Generator
+from gr_framework.components.joined import members_of
 from gr_framework.components.lesson import Lesson
 from gr_framework.components.network import Network
 from gr_framework.components.solver import ClosedFormSolver
@@ -83,7 +84,7 @@ def split_distance(
 
     def retrained(generator: Generator | None, addons: list[Any], replay: Replay) -> float:
         assert scholar.spec is not None
-        solver, encoder = module or _untrained(scholar.solver), _untrained(scholar.encoder)
+        solver, encoder = module or _untrained(scholar.solver), [*map(_untrained, members_of(scholar.encoder))]
         settings: dict[str, Any] = {"scenario": scholar.scenario, "seed": scholar.seed, "device": str(scholar.device)}
         other = Scholar(generator, solver, addons, replay=replay, encoder=encoder, **settings)
         other.build(scholar.spec)

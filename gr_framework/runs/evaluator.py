@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gr_framework import registry
+from gr_framework.components.joined import members_of
 from gr_framework.data.dataset import Split
 from gr_framework.data.labels import Label, index_labels
 from gr_framework.data.objects import labelled
@@ -95,7 +96,7 @@ def add_entry(
 
 def results_of(scholar: Scholar, history: History, scored_on: str, few_shot: bool = False) -> dict[str, Any]:
     parts: dict[registry.Kind, Sequence[Any]] = {
-        "encoder": [scholar.encoder],
+        "encoder": members_of(scholar.encoder),
         "generator": [scholar.generator] if scholar.generator else [],
         "solver": [scholar.solver],
         "addon": scholar.addons,

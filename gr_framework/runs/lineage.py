@@ -53,6 +53,7 @@ class Parent:
         settings: dict[str, Any] = {"generator": None, "scenario": manifest.scenario, "seed": manifest.seed}
         settings |= {part.kind: part.name for part in parts if part.kind != "addon"}
         settings |= dict(manifest.privacy or {})
+        settings["encoder"] = [part.name for part in parts if part.kind == "encoder"]
         settings["addons"] = [part.name for part in parts if part.kind == "addon"]
         options = {part.name: part.options for part in parts}
         if manifest.format < checkpoint.FORMAT:  # reading its tensors brings its options up to date

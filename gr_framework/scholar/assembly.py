@@ -10,7 +10,10 @@ from torch import nn
 
 from gr_framework import registry
 from gr_framework.components.component import Component
+from gr_framework.components.encoder import Encoder
+from gr_framework.components.joined import joined
 from gr_framework.errors import ScholarError
+from gr_framework.options import split_commas
 
 MAX_PARAMETERS = 500_000_000  # training holds about six copies of each
 
@@ -23,6 +26,12 @@ def own_copy(kind: registry.Kind, given: Any) -> Any:
         found = f"the class {given.__name__}; call it" if isinstance(given, type) else f"a {type(given).__name__}"
         raise ScholarError(f"the {kind} must be a name or a gr_framework.{kind.title()}, not {found}")
     return copy.deepcopy(given)
+
+
+def own_encoder(given: Any) -> Encoder:
+    """One encoder for a name, an object, or a list of those to join."""
+    listed = split_commas(given) if isinstance(given, str | list | tuple) else [given or "none"]
+    return joined([own_copy("encoder", each) for each in listed or ["none"]])
 
 
 def blank(part: Component) -> Any:

@@ -68,7 +68,7 @@ def check_addon(addon: Addon, shapes: Shapes = SHAPES) -> None:
     )
 
 
-def check_encoder(encoder: Encoder, shapes: Shapes = SHAPES) -> None:
+def check_encoder(encoder: Encoder | Sequence[Encoder], shapes: Shapes = SHAPES) -> None:
     """Raise `AssertionError` unless it encodes each row alone, in the shape that it declares, and survives saving."""
 
     def features(scholar: Scholar, x: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 import torch
 
 from gr_framework.components.encoder import Encoder
+from gr_framework.components.joined import members_of
 from gr_framework.components.privacy import merged_guarantee, require_new_classes
 from gr_framework.components.raw import Raw
 from gr_framework.console import some, warn
@@ -35,9 +36,9 @@ def forget(scholar: Editable, labels: Collection[Label]) -> bool:
     if all(label is None for label in kept):
         raise ScholarError("no class would be left; delete the scholar instead")
     seen = [str(c.label) for c in conditions if c.task == 0 and str(c.label) in names]
-    if seen and fitted_to_data(scholar.encoder):
+    if seen and (fitted := fitted_to_data(scholar.encoder)):
         raise ScholarError(
-            f"the encoder {name_of('encoder', scholar.encoder)} was fitted to the first task, which had {some(seen)}; "
+            f"the encoder {name_of('encoder', fitted[0])} was fitted to the first task, which had {some(seen)}; "
             "train again without them"
         )
     exact = rebuild([scholar], kept)
@@ -81,10 +82,10 @@ def spelled_like(scholar: Editable, model: Editable) -> dict[str, Label]:
     return {str(label): label if names[label] in own else known.get(str(names[label]), label) for label in own}
 
 
-def fitted_to_data(encoder: Encoder) -> bool:
-    """Whether the first task left something in the encoder that no edit can take out."""
-    learns = type(encoder).fit is not Encoder.fit or type(encoder).learn is not Encoder.learn
-    return learns and not (encoder.public or isinstance(encoder, Raw))
+def fitted_to_data(encoder: Encoder) -> list[Encoder]:
+    """The members in which the first task left something that no edit can take out."""
+    own = (member for member in members_of(encoder) if not (member.public or isinstance(member, Raw)))
+    return [member for member in own if type(member).fit is not Encoder.fit or type(member).learn is not Encoder.learn]
 
 
 def _require_alike(first: Editable, second: Editable) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from gr_framework.components.encoder import Encoder
+from gr_framework.components.joined import members_of
 from gr_framework.components.privacy import Privacy
 from gr_framework.data.cache import cached, content_key
 from gr_framework.data.inputs import DataSpec, Inputs, as_float, conform, describe, in_batches, typical_shape
@@ -51,7 +52,8 @@ def encode(encoder: Encoder, inputs: Inputs, output: DataSpec, device: torch.dev
         batches = batches if isinstance(block, Tensor) else _one_ahead(batches)
         return torch.cat([encoder(as_float(batch.to(device))) for batch in batches]).float().cpu()
 
-    identity = cache and content_key([type(encoder).__name__, encoder.config, *encoder.state_dict().values()])
+    options = [piece for member in members_of(encoder) for piece in (type(member).__name__, member.config)]
+    identity = cache and content_key([*options, *encoder.state_dict().values()])
     encoded = torch.empty(len(inputs), *output.shape)
     with tqdm(desc="encoding", total=len(inputs), leave=False, disable=None, delay=2) as bar:
         for start in range(0, len(inputs), BLOCK):

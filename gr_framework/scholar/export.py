@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gr_framework.components.encoder import Encoder
 from gr_framework.errors import ScholarError
 from gr_framework.files import write_atomically
 from gr_framework.randomness import seeded
@@ -25,7 +26,7 @@ class Predictor(nn.Module):
     def __init__(self, scholar: Scholar, task: int) -> None:
         super().__init__()
         self.scholar, self.task, self.encoder = scholar, task, scholar.encoder.for_export()
-        self.parts = nn.ModuleList(part for part in scholar.parts.values() if part is not scholar.encoder)
+        self.parts = nn.ModuleList(part for part in scholar.parts.values() if not isinstance(part, Encoder))
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         classifier, solver, spec = self.scholar.classifier, self.scholar.solver, self.scholar.spec

@@ -15,6 +15,7 @@ from gr_framework.components.compatibility import check_compatible
 from gr_framework.components.component import Component
 from gr_framework.components.encoder import Encoder
 from gr_framework.components.generator import Generator
+from gr_framework.components.joined import members_of
 from gr_framework.components.network import as_solver, with_module
 from gr_framework.components.neural import NeuralGenerator
 from gr_framework.components.privacy import Privacy, check_continued, check_private, private_form, require_new_classes
@@ -32,7 +33,14 @@ from gr_framework.errors import ScholarError, unknown
 from gr_framework.options import Replay, Scenario
 from gr_framework.randomness import seeded
 from gr_framework.scholar import checkpoint, door, edits, teaching
-from gr_framework.scholar.assembly import first_difference, fixed_options, memory_errors, own_copy, within_memory
+from gr_framework.scholar.assembly import (
+    first_difference,
+    fixed_options,
+    memory_errors,
+    own_copy,
+    own_encoder,
+    within_memory,
+)
 from gr_framework.scholar.encoding import encode, fit_encoder, input_spec
 from gr_framework.scholar.results import Images, Predictions
 from gr_framework.training.feeds import spread
@@ -50,7 +58,7 @@ class Scholar:
         addons: Sequence[Addon | str] = (),
         *,
         replay: Replay | None = None,
-        encoder: Encoder | str | None = None,
+        encoder: Encoder | str | Sequence[Encoder | str] | None = None,
         scenario: Scenario = "class",
         seed: int = 0,
         device: str = "auto",
@@ -64,7 +72,7 @@ class Scholar:
         self.solver: Solver = own_copy("solver", as_solver(solver))
         listed = [addons] if isinstance(addons, str | Addon) else addons
         self.addons: list[Addon] = [own_copy("addon", addon) for addon in listed]
-        self.encoder: Encoder = own_copy("encoder", encoder or "none")
+        self.encoder = own_encoder(encoder)
         self.replay, self.scenario, self.seed = replay or Replay(), scenario, int(seed)
         self.device = choose_device(str(device))
         self.classifier = Classifier(self.solver, self.addons, self.generator, Syllabus(scenario, device=self.device))
@@ -231,7 +239,8 @@ class Scholar:
 
     @property
     def parts(self) -> dict[str, Component]:
-        named = {"encoder": self.encoder, "generator": self.generator, "solver": self.solver}
+        encoders = {f"encoder{index or ''}": member for index, member in enumerate(members_of(self.encoder))}
+        named = {**encoders, "generator": self.generator, "solver": self.solver}
         addons = {f"addon{index}": addon for index, addon in enumerate(self.addons)}
         return {name: part for name, part in (named | addons).items() if part is not None}
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gr_framework.components.classifier import Classifier
 from gr_framework.components.component import Component
+from gr_framework.components.encoder import Encoder
 from gr_framework.components.lesson import Lesson
 from gr_framework.components.neural import NeuralGenerator
 from gr_framework.components.release import Release
@@ -57,7 +58,7 @@ def renumber(scholar: Editable, syllabus: Syllabus, change: Renumbering) -> None
 
 
 def _learners(scholar: Editable) -> list[Component]:
-    return [part for part in scholar.parts.values() if part is not scholar.encoder]
+    return [part for part in scholar.parts.values() if not isinstance(part, Encoder)]
 
 
 def _no_rows(classifier: Classifier) -> Rows:

@@ -1,6 +1,5 @@
-import copy
 import math
-from typing import Any
+from typing import Any, Self
 
 import torch
 from pydantic import Field
@@ -88,9 +87,8 @@ class Timm(Encoder):
         last = getattr(self.network, "head_hidden_size", features)
         return torch.where(torch.arange(features) < last, 1, EARLY_EMPHASIS)
 
-    def for_export(self) -> "Timm":
-        plain = copy.deepcopy(self)
-        plain.config = self.config.model_copy(update={"mixed_precision": False})
+    def for_export(self) -> Self:
+        plain = super().for_export()
         for layer in plain.modules():
             if isinstance(layer, Int8Linear):
                 layer.in_integers = False
