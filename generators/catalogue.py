@@ -35,6 +35,12 @@ class Catalogue(nn.Module):
     def axes(self) -> Tensor:
         return (self.levels * self.scales[:, None]).mul_(self.units.repeat_interleave(self.ranks, dim=0))
 
+    @property
+    def variances(self) -> Tensor:
+        """(Gaussians, features)."""
+        owners = torch.repeat_interleave(self.ranks, output_size=len(self.levels))
+        return torch.zeros_like(self.means).index_add_(0, owners, self.axes.square_()).add_(self.residuals)
+
     def padded(self, rank: int) -> tuple[Tensor, Tensor]:
         """Two (Gaussians, rank) tensors: the positions of each one's axes, and whether it has so many."""
         offsets = torch.arange(rank, device=self.ranks.device)

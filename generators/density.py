@@ -70,8 +70,7 @@ class Density:
 
 def _units(catalogue: Catalogue, centre: Tensor) -> Tensor:
     """Each feature's spread over all classes, and not only the first task's. A rare feature is not blown up."""
-    gaussians = [gaussian for group in catalogue.read() for gaussian in group]
-    squares = torch.stack([gaussian.variances + (gaussian.mean - centre).square() for gaussian in gaussians])
+    squares = catalogue.variances + (catalogue.means - centre).square()
     shares = catalogue.shares.float()
     units = (shares @ squares / shares.sum()).maximum(squares.amax(0) / 9).sqrt()
     return units.where(units > 1e-5 * (1 + centre.abs()), 1)

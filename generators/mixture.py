@@ -17,10 +17,21 @@ from generators.catalogue import Catalogue, take_format_1
 from generators.clusters import cluster_members
 from generators.density import Density
 from generators.gaussians import Gaussian, fingerprints, in_own_units, reduce, rescaled, summarise
-from gr_framework import DataSpec, Fraction, Generator, Lesson, Renumbering, ScholarError, as_float, seeded
+from gr_framework import (
+    DataSpec,
+    Fraction,
+    Generator,
+    Lesson,
+    Renumbering,
+    ScholarError,
+    as_float,
+    full_width_products,
+    seeded,
+)
 
 MAX_POOLED_FEATURES = 8192
 NOVELTY = 0.15  # how far a new class may lie outside the span of earlier ones, in pooled covariances
+WIDE = 256  # features, from which a product pays for a kernel that the next class makes useless
 DERIVED = ("_axes", "_edges", "_factor", "_density")
 
 
@@ -127,10 +138,12 @@ class Mixture(Generator):
         return x.view(n, *self.spec.shape)
 
     def log_likelihood(self, x: Tensor) -> Tensor:
-        return self._density.log_likelihood(x.flatten(1))
+        with full_width_products(self.spec.size >= WIDE):
+            return self._density.log_likelihood(x.flatten(1))
 
     def strangeness(self, x: Tensor) -> Tensor:
-        return self._density.strangeness(x.flatten(1))
+        with full_width_products(self.spec.size >= WIDE):
+            return self._density.strangeness(x.flatten(1))
 
     @property
     def stored_real_samples(self) -> int:
@@ -197,4 +210,6 @@ class Mixture(Generator):
     def _density(self) -> Density:
         self._require_poolable("use an encoder, or another --solver")
         within = self._scatter().float() / (self.catalogue.sizes - 1).sum().clamp(min=1)
+        if self.spec.pixels:  # whitening would blow up the patterns that strokes and edges seldom make
+            within = within.diagonal().mean().expand(len(within)).diag()
         return Density(self.catalogue, within, self.config.shrinkage, self.spec.standardised)

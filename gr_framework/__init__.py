@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from gr_framework.components.tones import Tones
     from gr_framework.data.inputs import DataSpec, Inputs, as_float, in_batches
     from gr_framework.data.syllabus import Renumbering, Syllabus
-    from gr_framework.devices import mixed_precision
+    from gr_framework.devices import full_width_products, mixed_precision
     from gr_framework.errors import ScholarError
     from gr_framework.options import BelowOne, Fraction, Listed, Options, Replay
     from gr_framework.randomness import seeded
@@ -63,7 +63,7 @@ _NAMES = {
     "components.tones": ["Tones"],
     "data.inputs": ["DataSpec", "Inputs", "as_float", "in_batches"],
     "data.syllabus": ["Renumbering", "Syllabus"],
-    "devices": ["mixed_precision"],
+    "devices": ["full_width_products", "mixed_precision"],
     "errors": ["ScholarError"],
     "options": ["BelowOne", "Fraction", "Listed", "Options", "Replay"],
     "runs.evaluator": ["Evaluator"],

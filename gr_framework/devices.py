@@ -33,16 +33,17 @@ _CPU: Mapping[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
 
 
 @contextmanager
-def full_width_products() -> Iterator[None]:
+def full_width_products(wanted: bool = True) -> Iterator[None]:
     """Twice the speed of matrix products on AMD's AVX-512 processors, where MKL uses only AVX2.
 
     Allowing bfloat16 sends them to oneDNN, which without AMX still computes in float32.
+    It keeps a compiled kernel for every shape, so turn this off where small products keep changing theirs.
     """
     if not _CPU.get("avx512_bf16") or "AMD" not in _CPU["cpu_name"] or _CPU["amx_tile"]:
         yield
         return
     products: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before, products.fp32_precision = products.fp32_precision, "bf16"
+    before, products.fp32_precision = products.fp32_precision, "bf16" if wanted else "ieee"
     try:
         yield
     finally:

@@ -23,8 +23,9 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_atomically(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+def write_json(path: Path, value: Any, compact: bool = False) -> None:
+    """`compact` is for files that grow with the stream: indenting takes Python ten times as long."""
+    write_atomically(path, json.dumps(value, indent=None if compact else 1, ensure_ascii=False) + "\n")
 
 
 def read_json(path: Path) -> Any:

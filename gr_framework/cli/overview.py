@@ -51,10 +51,10 @@ def describe_run(run: Path) -> None:
     say(f"Input: {'pixels' if manifest.spec.pixels else 'values'} of shape {manifest.spec.shape}")
     if options and options.parent:
         say(f"Continued from: {options.parent}")
-    rows = [
-        (part.kind, part.name, f"{(run / 'checkpoints' / part.file).stat().st_size / 1e6:.2f}", part.real_samples)
-        for part in manifest.parts
-    ]
+    rows = []
+    for part in manifest.parts:
+        size = sum((run / name).stat().st_size for name, _ in part.files)
+        rows.append((part.kind, part.name, f"{size / 1e6:.2f}", part.real_samples))
     show_table(("Part", "Name", "MB", "Real samples"), rows)
     stored = sum(part.real_samples for part in manifest.parts)
     leaks = manifest.privacy.statement if manifest.privacy else "A generator can still leak what it learned from."

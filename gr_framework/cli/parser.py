@@ -37,6 +37,7 @@ TRAIN_FLAGS = {
     "device": ("NAME", "auto (default), cpu or cuda:N"),
     "snapshot-seconds": ("S", "how often to save within a long task (default: 60)"),
     "eval-every": ("STEPS", "score the solver this often within each task, for the stability gap"),
+    "score-every": ("TASKS", "score all earlier tasks this often (default: 1; beyond 100 tasks, 20 times in all)"),
 }
 TRAIN_SWITCHES = {
     "joint": "train on all real data so far, the upper bound: short for --generator none --addons joint",

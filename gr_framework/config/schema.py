@@ -78,6 +78,7 @@ class RunOptions(DataOptions):
     show_real: bool | None = None
     snapshot_seconds: PositiveFloat = 60.0
     eval_every: PositiveInt | None = None
+    score_every: PositiveInt | None = None
 
     @property
     def components(self) -> list[tuple[registry.Kind, str]]:

@@ -61,8 +61,9 @@ def summarise(history: Sequence[Entry], few_shot: bool = False) -> dict[str, Any
     final = history[-1]["scores"]
     # For each earlier task with test rows: its accuracy from when it was learned to the end.
     courses: list[Any] = [[row[task] for row in matrix[task:]] for task in range(len(matrix) - 1)]
-    courses = [course for course in courses if course[0] is not None]
-    incremental = [value for entry in history if (value := accuracy(*entry["scores"])) is not None]
+    courses = [[value for value in course if value is not None] for course in courses if course[0] is not None]
+    so_far = list(map(_accuracy_so_far, history))
+    incremental = [value for value in so_far if value is not None]
     by_task = [value for value in matrix[-1] if value is not None]
     summary = {
         "final_accuracy": accuracy(*final),
@@ -71,7 +72,7 @@ def summarise(history: Sequence[Entry], few_shot: bool = False) -> dict[str, Any
         "forgetting": fmean(max(course[:-1]) - course[-1] for course in courses) if courses else None,
         "backward_transfer": fmean(course[-1] - course[0] for course in courses) if courses else None,
         "accuracy_matrix": matrix,
-        "incremental_accuracy": [accuracy(*entry["scores"]) for entry in history],
+        "incremental_accuracy": so_far,
     }
     if transfers := [entry["next_task_gain"] for entry in history if entry.get("next_task_gain") is not None]:
         summary["forward_transfer"] = fmean(transfers)
@@ -90,9 +91,13 @@ def gain_over_chance(scholar: Scholar, unlearned: Split) -> float | None:
     return None if score is None else score - 1 / len(scholar.classes)
 
 
+def _accuracy_so_far(entry: Entry) -> float | None:
+    return None if entry.get("partial") else accuracy(*entry["scores"])
+
+
 def _dip(before: Entry, entry: Entry) -> float | None:
     """How far the earlier tasks' accuracy fell, at its lowest, while this entry's task was learned."""
-    start = accuracy(*before["scores"])
+    start = _accuracy_so_far(before)
     course = [point["old"] for point in entry.get("within", [])]
     return None if start is None or not course else start - min(start, *course)
 

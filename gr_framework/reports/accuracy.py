@@ -42,7 +42,7 @@ def add_matrices(section: Section, run: Record) -> None:
     rows, first = run.results["accuracy_matrix"], run.results["first_task"]
     matrix = 100 * np.array([row + [None] * (len(rows) - len(row)) for row in rows], dtype=float)
     drawing = heat_map(matrix, range(first, first + len(rows)), "Tested on task", "After task")
-    section.figure("matrix", "Accuracy (%) on each task, after each task.", drawing)
+    section.figure("matrix", "Accuracy (%) on each task, after each task. A blank was not scored.", drawing)
 
     counts = run.confusion
     classes = list(dict.fromkeys([*map(str, run.results["classes"]), *(name for pair in counts for name in pair)]))

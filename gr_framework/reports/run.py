@@ -60,7 +60,9 @@ def _accuracy(run: Record) -> Section:
     first, matrix = results["first_task"], results["accuracy_matrix"]
     scored = [task for task, value in enumerate(matrix[-1]) if value is not None]
     courses = {
-        f"task {first + task}": {first + t: [100 * matrix[t][task]] for t in range(task, len(matrix))}
+        f"task {first + task}": {
+            after: [100 * row[task]] for after, row in enumerate(matrix[task:], first + task) if row[task] is not None
+        }
         for task in thinned(scored, len(COLOURS) + 2)
     }
     styles = line_styles(courses, ["all so far"])

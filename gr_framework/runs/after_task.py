@@ -1,5 +1,7 @@
 """What a run does after each task: evaluate, check the replay, save and log."""
 
+import math
+
 from gr_framework.console import percent, say, some, warn
 from gr_framework.evaluation.accuracy import accuracy, gain_over_chance
 from gr_framework.runs.evaluator import add_entry, score_tasks
@@ -8,14 +10,23 @@ from gr_framework.runs.replay_checks import ReplayChecks
 from gr_framework.scholar import checkpoint
 from gr_framework.scholar.scholar import Scholar
 
+LONG_STREAM = 100  # tasks; scoring all after each costs the cube of their number
+SCORINGS = 20  # of a long stream
+
 
 def finish_task(scholar: Scholar, scored: Scholar, checks: ReplayChecks, recorder: Recorder, started: float) -> None:
     """Save `scholar`. `scored` is the same one, or its twin that has not learned the hold-out."""
     folder, task, setup, stream = recorder.folder, recorder.task, recorder.folder.setup, recorder.stream
     indices = {number: number - setup.first_task for number in range(setup.first_task, task + 1)}
-    details = score_tasks(scored, ((number, stream.test(index)) for number, index in indices.items()))
+    whole = _scores_all(len(indices), len(stream), setup.config.run.score_every)
+    numbers = list(indices) if whole else [task]
+    details = score_tasks(scored, ((number, stream.test(indices[number])) for number in numbers))
+    scores = dict(zip(numbers, details["scores"], strict=True))
+    if not whole:
+        details |= {"scores": [scores.get(number, {}) for number in indices], "partial": True}
     faults = [f"the loss term {name} was zero throughout" for name, alive in recorder.alive.items() if not alive]
-    faults += checks.faults(scholar, recorder)
+    checks.observe(scholar, recorder)
+    faults += checks.faults(scholar) if whole else []
     if setup.config.run.eval_every:
         details["within"] = recorder.within_task()
     if scholar.scenario == "domain" and indices[task] + 1 < len(stream):
@@ -30,11 +41,18 @@ def finish_task(scholar: Scholar, scored: Scholar, checks: ReplayChecks, recorde
 
     overall = accuracy(*details["scores"])
     recorder.log(
-        {"accuracy": overall, "stored_real_samples": scholar.stored_real_samples, **folder.history[-1]["addons"]}
-        | {f"accuracy/task_{number}": accuracy(each) for number, each in zip(indices, details["scores"], strict=True)}
+        ({"accuracy": overall} if whole else {})
+        | {"stored_real_samples": scholar.stored_real_samples, **folder.history[-1]["addons"]}
+        | {f"accuracy/task_{number}": accuracy(each) for number, each in scores.items()}
         | {f"mix/{source}": rows for source, rows in recorder.mix.items()}
     )
-    scope = f"{scholar.scenario}-IL, over all {stream.scored_on} rows so far"
-    say(f"Task {task} ({some(classes)}): accuracy {percent(overall)} ({scope})")
+    rows = f"all {stream.scored_on} rows so far" if whole else f"its own {stream.scored_on} rows"
+    say(f"Task {task} ({some(classes)}): accuracy {percent(overall)} ({scholar.scenario}-IL, over {rows})")
     for warning in details["warnings"]:
         warn(warning)
+
+
+def _scores_all(done: int, tasks: int, interval: int | None) -> bool:
+    """Whether the earlier tasks are scored too, when `done` of the stream's `tasks` are learned."""
+    interval = interval or (math.ceil(tasks / SCORINGS) if tasks > LONG_STREAM else 1)
+    return done in (1, tasks) or done % interval == 0

@@ -20,8 +20,9 @@ from gr_framework.errors import ScholarError
 from gr_framework.files import write_atomically, write_json
 from gr_framework.runs.finished import LEDGER, History, read_checked
 from gr_framework.runs.setup import Setup
-from gr_framework.scholar.checkpoint import read_manifest, read_states, saved_tasks, storable
+from gr_framework.scholar.checkpoint import read_manifest, saved_tasks
 from gr_framework.scholar.door import RELEASE
+from gr_framework.scholar.storage import read_file, storable
 
 FORMAT = 2
 # These change where and how a run is watched, not what it learns. The data and the parent count by their content.
@@ -89,8 +90,8 @@ class RunFolder:
     def verify_checkpoints(self) -> None:
         """Name any damaged file. One that several tasks share is read once."""
         manifests = [read_manifest(self.path, task) for task in saved_tasks(self.path)]
-        for part in {part.file: part for manifest in manifests for part in manifest.parts}.values():
-            read_states(manifests[0].model_copy(update={"parts": [part]}), self.path)
+        for name, digest in {file for manifest in manifests for part in manifest.parts for file in part.files}:
+            read_file(self.path / name, digest)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -122,7 +123,7 @@ class RunFolder:
             yield
 
     def write_history(self) -> None:
-        write_json(self.path / "history.json", self._header | {"tasks": self.history})
+        write_json(self.path / "history.json", self._header | {"tasks": self.history}, compact=True)
 
     def log(self, row: Mapping[str, Any]) -> None:
         with (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:

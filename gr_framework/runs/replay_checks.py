@@ -26,20 +26,21 @@ class ReplayChecks:
         self.stream, self.first_task, self.next_task = stream, first_task, first_task
         self.real: dict[int, Tensor] = {}
 
-    def faults(self, scholar: Scholar, recorder: Recorder) -> list[str]:
+    def observe(self, scholar: Scholar, recorder: Recorder) -> None:
+        """Take in the latest task's rows, and picture the samples."""
         if scholar.generator is None:
-            return []
-        if scholar.privacy:  # the checks compare samples with real rows, and their verdicts are saved
-            if scholar.encoded_spec.pixels:
-                self._picture(scholar, recorder)
-            return []
-        unseen = range(self.next_task, recorder.task + 1)  # several, when a run resumes
-        splits = ((task, self.stream.train(task - self.first_task)) for task in unseen)
-        self.real = real_samples(scholar, splits, SAMPLES) | self.real
-        self.next_task = unseen.stop
+            return
+        if not scholar.privacy:  # or the checks' verdicts on real rows would be saved
+            unseen = range(self.next_task, recorder.task + 1)  # several, when a run resumes
+            splits = ((task, self.stream.train(task - self.first_task)) for task in unseen)
+            self.real = real_samples(scholar, splits, SAMPLES) | self.real
+            self.next_task = unseen.stop
         if scholar.encoded_spec.pixels:
             self._picture(scholar, recorder)
 
+    def faults(self, scholar: Scholar) -> list[str]:
+        if not (scholar.generator and self.real):
+            return []
         checked = thinned(sorted(self.real), MOST_CHECKED)
         samples = fixed_samples(scholar, SAMPLES, checked if scholar.generator.conditional else None)
         health = examine(samples, {number: self.real[number] for number in checked})

@@ -1,19 +1,15 @@
-"""Checkpoints: a JSON manifest per task, which names one safetensors file per component.
+"""Checkpoints: a JSON manifest per task, which names each component's files.
 
-Tensor files are named by their content and the manifest is written last. So an interrupted save
-harms no earlier checkpoint, and a frozen encoder is stored once.
+The manifest is written last, so an interrupted save harms no earlier checkpoint.
 """
 
-import hashlib
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Protocol
 
-import safetensors.torch
 import torch
 from pydantic import BaseModel, Field, ValidationError
-from torch import Tensor, nn
+from torch import nn
 
 from gr_framework import registry
 from gr_framework.components.component import Component, State
@@ -21,8 +17,10 @@ from gr_framework.components.privacy import Privacy
 from gr_framework.data.inputs import DataSpec
 from gr_framework.data.syllabus import Condition, Syllabus
 from gr_framework.errors import ScholarError
-from gr_framework.files import read_json, write_atomically, write_json
+from gr_framework.files import read_json, write_json
 from gr_framework.options import Replay, Scenario
+from gr_framework.scholar import storage
+from gr_framework.scholar.storage import Part
 
 FORMAT = 2
 
@@ -43,18 +41,6 @@ class Saveable(Protocol):
     def parts(self) -> dict[str, Component]: ...
 
 
-class Part(BaseModel):
-    kind: registry.Kind
-    name: str
-    options: dict[str, Any]
-    real_samples: int
-    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
-
-    @property
-    def file(self) -> str:
-        return f"{self.kind}-{self.sha256[:16]}.safetensors"
-
-
 class Manifest(BaseModel):
     format: int
     scenario: Scenario
@@ -73,7 +59,7 @@ class Manifest(BaseModel):
     @property
     def key(self) -> str:
         """Stands for the learned state."""
-        return " ".join(part.sha256 for part in self.parts)
+        return " ".join(digest for part in self.parts for _, digest in part.files)
 
 
 def saved_tasks(folder: Path) -> list[int]:
@@ -82,23 +68,22 @@ def saved_tasks(folder: Path) -> list[int]:
     return sorted(int(number) for number in numbers if number.isdecimal())
 
 
-def storable(state: Mapping[str, Tensor]) -> State:
-    """Copies that safetensors takes: on the CPU, contiguous, and sharing no memory."""
-    return {key: torch.empty(value.shape, dtype=value.dtype).copy_(value.detach()) for key, value in state.items()}
-
-
 def save(scholar: Saveable, folder: Path, of: int | None = None, share_with: Path | None = None) -> None:
     """`of` is the number of the run's last task. Files that `share_with` has already are linked, not copied."""
     manifest, contents = _serialised(scholar, of)
-    for part, content in zip(manifest.parts, contents, strict=True):
-        path = folder / "checkpoints" / part.file
-        if share_with:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with suppress(OSError):  # it has no such file, or is on another disk
-                path.hardlink_to(share_with / "checkpoints" / part.file)
-        if not path.exists() or path.read_bytes() != content:
-            write_atomically(path, content)
-    write_json(_manifest_path(folder, manifest.tasks), manifest.model_dump(mode="json"))
+    source = folder if saved_tasks(folder) or not share_with else share_with
+    earlier = _earlier_parts(scholar, source)
+    for index, (component, content) in enumerate(zip(scholar.parts.values(), contents, strict=True)):
+        part, before = manifest.parts[index], earlier.get(index)
+        changed = before and before.sha256 != part.sha256
+        added = storage.growth(component.state_dict(), before, source) if before and changed else None
+        if before and added and storage.link(before, source, folder):
+            content, part.sha256 = storage.serialised(added)
+            part.extends = (*before.extends, before.sha256)
+        elif share_with:
+            storage.link(part, share_with, folder)
+        storage.write(part, content, folder)
+    write_json(_manifest_path(folder, manifest.tasks), manifest.model_dump(mode="json"), compact=True)
     scholar.lineage.add(manifest.key)
 
 
@@ -155,26 +140,11 @@ def require_trust(manifest: Manifest, trust_code: bool) -> None:
             )
 
 
-def read_states(manifest: Manifest, folder: Path) -> list[State]:
-    """Each part's tensors, or an error that names a damaged file."""
-    states = []
-    for part in manifest.parts:
-        path = folder / "checkpoints" / part.file
-        content = path.read_bytes() if path.is_file() else b""
-        if hashlib.sha256(content).hexdigest() != part.sha256:
-            raise ScholarError(f"{path} is missing or damaged; restore it from a copy")
-        try:
-            states.append(safetensors.torch.load(content))
-        except safetensors.SafetensorError as error:
-            raise ScholarError(f"{path} is damaged: {error}") from error
-    return states
-
-
 def read_parts(manifest: Manifest, folder: Path) -> tuple[list[tuple[registry.Kind, str, dict[str, Any]]], list[State]]:
     """Each part's kind, name and options, and its tensors, in today's format. This imports the parts' code."""
     parts, states = [], []
-    for part, state in zip(manifest.parts, read_states(manifest, folder), strict=True):
-        options = dict(part.options)
+    for part in manifest.parts:
+        options, state = dict(part.options), storage.read_state(part, folder)
         if manifest.format == 1:
             options, state = registry.find(part.kind, part.name).upgrade(options, state)
         parts.append((part.kind, part.name, options))
@@ -189,9 +159,15 @@ def restore(scholar: Saveable, manifest: Manifest, states: Sequence[State], fold
         except torch.OutOfMemoryError as error:
             raise ScholarError(f"the device has too little free memory to load {folder}; try --device cpu") from error
         except (AttributeError, KeyError, RuntimeError) as error:
-            path = folder / "checkpoints" / part.file
+            path = folder / part.files[-1][0]
             raise ScholarError(f"{path} does not fit the {part.kind} '{part.name}': {error}") from error
     scholar.lineage.add(manifest.key)
+
+
+def _earlier_parts(scholar: Saveable, folder: Path) -> dict[int, Part]:
+    """Those of the folder's latest checkpoint, if the scholar grew from it. After an edit, it has grown from none."""
+    latest = read_manifest(folder) if saved_tasks(folder) else None
+    return dict(enumerate(latest.parts)) if latest and latest.key in scholar.lineage else {}
 
 
 def _serialised(scholar: Saveable, last_task: int | None) -> tuple[Manifest, list[bytes]]:
@@ -199,13 +175,14 @@ def _serialised(scholar: Saveable, last_task: int | None) -> tuple[Manifest, lis
     parts, contents = [], []
     for role, component in scholar.parts.items():
         kind: Any = role.rstrip("0123456789")
-        contents.append(safetensors.torch.save(storable(component.state_dict())))
+        content, digest = storage.serialised(component.state_dict())
+        contents.append(content)
         part = Part(
             kind=kind,
             name=registry.name_of(kind, component),
             options=component.config.model_dump(mode="json"),
             real_samples=component.stored_real_samples,
-            sha256=hashlib.sha256(contents[-1]).hexdigest(),
+            sha256=digest,
         )
         parts.append(part)
     manifest = Manifest(

@@ -1,13 +1,15 @@
 """Epochs, thousands of small updates, and dropping classes."""
 
+import shutil
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ADDONS, GENERATORS, accuracy_on, digits, make, taught, tiny_scholar
+from support import ADDONS, GENERATORS, accuracy_on, digits, make, results, taught, tiny_scholar
 
 from generators.gan import GAN
 from generators.vae import VAE
@@ -133,3 +135,46 @@ def test_forgetting_is_refused_where_it_cannot_be_done():
     with pytest.raises(ScholarError, match="GrowingEmbedding"):
         scholar.drop([0])
     assert scholar.classes == [0, 1]
+
+
+def vectors(classes):
+    y = np.arange(classes).repeat(12)
+    return np.random.default_rng(0).normal(size=(len(y), 200)) + np.eye(200)[y] * 8, y
+
+
+def test_what_a_task_did_not_change_is_stored_once(tmp_path):
+    (x, y), scholar, expected = vectors(24), Scholar.from_preset("vectors"), []
+    for rows in np.split(np.arange(len(y)), 12):
+        scholar.learn(x[rows], y[rows])
+        scholar.save(tmp_path)
+        expected.append(scholar.predict_proba(x))
+    stored = sum(path.stat().st_size for path in tmp_path.glob("checkpoints/generator-*"))
+    assert stored < 1.5 * scholar.generator.stored_bytes
+    for task in 3, 12:
+        assert torch.equal(Scholar.load(tmp_path, task).predict_proba(x), expected[task - 1])
+
+
+def test_an_update_links_its_parents_classes_and_outlives_it(scholar, no_report):
+    x, y = vectors(9)
+    np.savez("old.npz", x_train=x[y < 8], y_train=y[y < 8])
+    np.savez("new.npz", x_train=x[y == 8], y_train=y[y == 8])
+    scholar("train", "--data=old.npz", "--out=v1")
+    scholar("train", "--data=new.npz", "--from=v1", "--out=v2")
+    assert sorted(path.stat().st_nlink for path in Path("v2").glob("checkpoints/generator-*")) == [1, 2]
+    scholar("forget", "v2", "--classes=8", "--out=v3")
+    assert len(list(Path("v3").glob("checkpoints/generator-*"))) == 1
+    shutil.rmtree("v1")
+    assert Scholar.load("v2").score(x, y) == 1
+
+
+def test_a_long_stream_is_scored_whole_at_intervals(scholar, monkeypatch):
+    x, y = vectors(14)
+    np.savez("data.npz", x_train=x, y_train=y)
+    monkeypatch.setattr("gr_framework.runs.after_task.LONG_STREAM", 6)
+    monkeypatch.setattr("gr_framework.runs.after_task.SCORINGS", 3)
+    scholar("train", "--data=data.npz", "--tasks=7", "--out=thin")
+    scholar("train", "--data=data.npz", "--tasks=7", "--score-every=1", "--out=full")
+    thin, full = results("thin"), results("full")
+    assert [task for task, value in enumerate(thin["incremental_accuracy"], 1) if value is not None] == [1, 3, 6, 7]
+    for task, (row, whole) in enumerate(zip(thin["accuracy_matrix"], full["accuracy_matrix"], strict=True), 1):
+        assert row == (whole if task in (1, 3, 6, 7) else [None] * (task - 1) + whole[-1:])
