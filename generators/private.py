@@ -13,7 +13,7 @@ MOST_FEATURES = 4096
 PER_CONDITION = ("counts", "means", "mean_noise", "axes", "residuals", "blur", "pooled")
 SUMMED = ("scatter", "scatter_noise", "scatter_rows")
 # Chosen on held-out photographs and digits.
-CAUTION = 1.0  # the likelihood trusts no variance under this multiple of the noise's largest eigenvalue
+POOLED_CAUTION = 0.15  # the likelihood trusts no variance under the blur, or for the pooled scatter this share of it
 SHRINKAGE = 0.05
 MANY_FEATURES, MANY_CLASSES = 100, 10  # from which a row's direction tells its class better than its distance
 
@@ -37,7 +37,6 @@ class PrivateMixture(Generator):
     residuals: Tensor
     blur: Tensor
     pooled: Tensor
-    emphasis: Tensor
     scatter: Tensor
     scatter_noise: Tensor
     scatter_rows: Tensor
@@ -48,19 +47,17 @@ class PrivateMixture(Generator):
             raise ScholarError(f"a private run takes at most {MOST_FEATURES} values a row; use --encoder timm")
         if self.config.match_tones:
             raise ScholarError("match_tones would read the real pixels; leave it out")
-        for name in (*PER_CONDITION, "emphasis"):
+        for name in PER_CONDITION:
             self.register_buffer(name, torch.empty(0))
         for name in SUMMED:
             self.register_buffer(name, torch.zeros(()))
         self.register_buffer("shared_axes", torch.empty(0, spec.size))
 
     def fit(self, lesson: Lesson) -> None:
-        new = lesson.release or release(lesson.rows, self.spec, emphasis=self.emphasis.cpu() if lesson.task else None)
+        new = lesson.release or release(lesson.rows, self.spec)
         self._add(Release(*(part.to(lesson.device) for part in new)))
 
     def absorb(self, other: Self) -> None:
-        if not torch.allclose(self.emphasis, other.emphasis):
-            raise ScholarError("these private mixtures are in different units; train both with --epsilon and --bounds")
         self._add(Release(*(getattr(other, name) for name in Release._fields)))
 
     def renumber(self, change: Renumbering) -> None:
@@ -72,10 +69,6 @@ class PrivateMixture(Generator):
         self.means, self.mean_noise = change.blend(self.means), change.blend(self.mean_noise * change.shares)
         self.counts = (self.counts / change.shares)[largest].round()
 
-    def rescale(self, factor: Tensor, offset: Tensor) -> None:
-        self.emphasis = self.emphasis / factor
-        self.means = self.means + offset * self.emphasis
-
     def sample(self, conditions: Tensor) -> Tensor:
         n, device = len(conditions), conditions.device
         spread = torch.randn(n, len(self.shared_axes), device=device) @ self.shared_axes * self.pooled[conditions, None]
@@ -84,11 +77,11 @@ class PrivateMixture(Generator):
             spread[conditions == number] += weights[conditions == number] @ self.axes[number]
         if not self.spec.pixels:  # on pixels, white noise would only spoil the pictures
             spread += self.residuals[conditions, None].sqrt() * torch.randn_like(spread)
-        return ((self.means[conditions] + self.config.temperature * spread) / self.emphasis).view(n, *self.spec.shape)
+        return (self.means[conditions] + self.config.temperature * spread).view(n, *self.spec.shape)
 
     def log_likelihood(self, x: Tensor) -> Tensor:
         centre = self.counts @ self.means / self.counts.sum()
-        z, means = self._whitened(x.flatten(1) * self.emphasis - centre), self._whitened(self.means - centre)
+        z, means = self._whitened(x.flatten(1) - centre), self._whitened(self.means - centre)
         # Noise lengthens a mean, and a small class's most. Uncorrected, such classes would never be chosen.
         lengths, noise = means.square().sum(1), self.mean_noise * self._whitened_noise()
         true_lengths = (lengths - noise).maximum(0.1 * lengths)
@@ -109,23 +102,22 @@ class PrivateMixture(Generator):
         for name in PER_CONDITION:
             earlier, added = getattr(self, name), getattr(new, name)
             setattr(self, name, torch.cat([earlier, added]) if len(earlier) else added)
-        self.emphasis = new.emphasis
         if new.scatter_rows:
             for name in SUMMED:
                 setattr(self, name, getattr(self, name) + getattr(new, name))
             blur = 2 * (self.spec.size * self.scatter_noise).sqrt() / self.scatter_rows
-            self.shared_axes, residual = principal_axes(self.scatter / self.scatter_rows, float(blur))
-            self.residuals[self.pooled], self.blur[self.pooled] = residual, blur
+            self.shared_axes = principal_axes(self.scatter / self.scatter_rows, float(blur))
+            self.blur = self.blur.where(~self.pooled, POOLED_CAUTION * blur)
 
     @property
     def _floor(self) -> Tensor:
         """The variance, in every direction, that the likelihood adds to the axes'."""
         total = self.shared_axes.square().sum() + self.axes.square().sum((1, 2)).mean()
-        return (self.residuals + CAUTION * self.blur).mean() + SHRINKAGE * total / self.spec.size + 1e-12
+        return (self.residuals + self.blur).mean() + SHRINKAGE * total / self.spec.size + 1e-12
 
     def _whitened(self, x: Tensor) -> Tensor:
         variances, floor = self.shared_axes.square().sum(1), self._floor
-        removed = (1 - (floor / (floor + variances)).sqrt()) / variances
+        removed = 1 / (floor + variances + (floor * (floor + variances)).sqrt())
         return (x - (x @ self.shared_axes.T * removed) @ self.shared_axes) / floor.sqrt()
 
     def _whitened_noise(self) -> Tensor:

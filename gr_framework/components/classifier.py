@@ -46,6 +46,11 @@ class Classifier:
     def device(self) -> torch.device:
         return self.syllabus.device
 
+    @property
+    def takes_release(self) -> bool:
+        """Whether its generator is made for a privacy guarantee. That stays so if the guarantee is ended."""
+        return bool(self.generator and self.generator.takes_release)
+
     def __call__(self, x: Tensor, tasks: Tensor, step: int | None = None) -> Output:
         """Features and raw logits of float rows, with gradients. `step` is None outside training."""
 

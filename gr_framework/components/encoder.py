@@ -32,9 +32,9 @@ class Encoder(Component):
         with torch.no_grad():
             self.fit(x)
 
-    def emphasis(self) -> Tensor | None:
-        """A weight for each feature, for a private scholar, which sees too little to tell the useful ones itself."""
-        return None
+    def condense(self, features: Tensor) -> Tensor:
+        """Fewer features for a private scholar, which must add noise to each. Rows must not affect each other."""
+        return features
 
     def decode(self, x: Tensor) -> Tensor:
         return x

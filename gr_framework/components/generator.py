@@ -16,8 +16,7 @@ TONE_SAMPLES = 128
 class Generator(Sampler, ABC):
     """A model of every task's inputs so far: write `fit` and `sample`."""
 
-    takes_release: ClassVar[bool] = False  # whether `fit` can learn from `lesson.release`, with no rows
-    private_form: ClassVar[str | None] = None  # the name of one that can, to take its place under a guarantee
+    private_form: ClassVar[str | None] = None  # one that `takes_release`, to take its place under a guarantee
 
     @property
     def merges(self) -> bool:

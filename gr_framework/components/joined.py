@@ -50,9 +50,9 @@ class Joined(Encoder):
         small = _thumbnails(x) if self.resizes else x
         return torch.cat([member(x if member.resizes else small).flatten(1) for member in members_of(self)], dim=1)
 
-    def emphasis(self) -> Tensor:
-        weights = zip((member.emphasis() for member in members_of(self)), self.sizes, strict=True)
-        return torch.cat([torch.ones(size) if own is None else own.cpu() for own, size in weights])
+    def condense(self, features: Tensor) -> Tensor:
+        parts = zip(members_of(self), features.split(self.sizes, dim=1), strict=True)
+        return torch.cat([member.condense(own) for member, own in parts], dim=1)
 
     def for_export(self) -> "Joined":
         return Joined([member.for_export() for member in members_of(self)])

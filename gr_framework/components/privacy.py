@@ -65,7 +65,7 @@ def check_private(classifier: Classifier, encoder: Encoder) -> None:
     if classifier.addons:
         name = registry.name_of("addon", classifier.addons[0])
         raise ScholarError(f"{name} works on real rows, which would break the privacy guarantee; leave out --addons")
-    if not getattr(generator, "takes_release", False):
+    if not classifier.takes_release:
         who = (
             f"the generator {registry.name_of('generator', generator)}" if generator else "with no generator, a solver"
         )

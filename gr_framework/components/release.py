@@ -13,12 +13,14 @@ from gr_framework.components.noise import Budget, noisy
 from gr_framework.data.inputs import DataSpec, as_float
 from gr_framework.training.rows import Rows
 
-COUNTS, CENTRE, RADIUS = 0.03, 0.03, 0.01  # shares of the budget; the means and the scatters divide the rest
+COUNTS, CENTRE, RADIUS = 0.03, 0.04, 0.01  # shares of the budget; the means and the scatters divide the rest
 RADII = 2.0 ** (torch.arange(-56, 5, dtype=torch.float64) / 4)  # the candidates, as multiples of the public bound
 SIGNIFICANT = 4  # deviations of its noise, for a bin of a histogram to count
 # A class gets a scatter of its own if the noise in it would stay under this share of its trace.
 OWN_SCATTER, OWN_SCATTER_OF_PIXELS = 0.05, 0.15
 MOST_OWN_AXES = 64
+CLEAR = 0.25  # of the blur: along a shorter axis there is mostly noise
+CLIPPING, MOST_CLIPPED = 10, 0.8  # the share of rows that are clipped, as a multiple of the strain and at most
 
 
 class Release(NamedTuple):
@@ -34,33 +36,34 @@ class Release(NamedTuple):
     scatter: Tensor  # (features, features), about the classes' means
     scatter_noise: Tensor  # the variance of the noise in each entry of it
     scatter_rows: Tensor
-    emphasis: Tensor  # (features,): what rows were multiplied by first
 
 
-def release(rows: Rows, spec: DataSpec, multiplier: float = 0.0, emphasis: Tensor | None = None) -> Release:
-    """`multiplier` is the noise of the whole release, for a sensitivity of one. With 0 it is not private."""
+def release(rows: Rows, spec: DataSpec, multiplier: float = 0.0, guess: Tensor | None = None) -> Release:
+    """`multiplier` is the noise of the whole release, for a sensitivity of one. With 0 it is not private.
+
+    `guess` is where the rows' centre may lie. It must owe nothing to them.
+    """
     budget, size = Budget(multiplier), spec.size
-    emphasis = torch.ones(size) if emphasis is None else emphasis
-    x = (as_float(rows.x).flatten(1).cpu() * emphasis).double()
+    guess = torch.zeros(size) if guess is None else guess
+    x = as_float(rows.x).flatten(1).cpu().double() - guess
     classes = rows.conditions.cpu().unique(return_inverse=True)[1]
     counts = noisy(classes.bincount(), budget.spend(COUNTS, 1)).round().clamp(min=1)
     # The noise in a typical class's mean, beside the length of a row. The more there is, the more clipping pays.
     strain = multiplier * size**0.5 / float(counts.mean())
-    kept = 1 - min(strain, 0.5)
+    kept = 1 - min(CLIPPING * strain, MOST_CLIPPED)
 
     radius = _radius(x, size**0.5, kept, budget, otherwise=size**0.5)
-    centres, noise = _means(x, torch.zeros_like(classes), counts.sum()[None], radius, CENTRE, budget)
-    centre = _shrunk(centres, noise)
-    x -= centre
+    shift = _shrunk(*_means(x, torch.zeros_like(classes), counts.sum()[None], radius, CENTRE, budget))
+    x -= shift
 
     radius = _radius(x, size**0.5, kept, budget, otherwise=radius)
-    share = (budget.left - RADIUS) * min(max(1.2 * strain, 0.2), 0.95)
+    share = (budget.left - RADIUS) * min(max(1.8 * strain**0.5, 0.2), 0.95)
     means, noise = _means(x, classes, counts, radius, share, budget)
     x -= _shrunk(means, noise)[classes]
 
     radius = _radius(x, size**0.5, kept, budget, otherwise=radius)
     scatters = _scatters(clipped(x, radius), classes, counts, radius, budget, spec.pixels)
-    parts = counts, centre + means, noise, *scatters, emphasis
+    parts = counts, guess + shift + means, noise, *scatters
     return Release(*(part.float() if part.is_floating_point() else part for part in parts))
 
 
@@ -70,15 +73,15 @@ def clipped(x: Tensor, radius: float) -> Tensor:
     return (x * (radius / lengths).clamp(max=1)).where(lengths.isfinite(), 0)
 
 
-def principal_axes(covariance: Tensor, blur: float) -> tuple[Tensor, Tensor]:
-    """The axes that stand out of the noise, longest first, and the variance that they leave to each feature.
+def principal_axes(covariance: Tensor, blur: float) -> Tensor:
+    """The axes of a noisy covariance, each as long as the deviation along it, from the largest eigenvalue down.
 
-    An eigenvalue e of a noisy matrix is worth sqrt(e^2 - blur^2) (Gavish and Donoho 2017).
+    Noise pushes eigenvalues apart, each pair with a force of one over their gap. This takes that push back.
     """
     values, vectors = torch.linalg.eigh(covariance.float())
-    worth = (values.clamp(min=0).square() - blur**2).clamp(min=0).sqrt()
-    axes = (vectors * worth.sqrt()).T[worth > 0].flip(0)
-    return axes, (values.sum() - worth.sum()).clamp(min=0) / len(values)
+    gaps, noise = values[:, None] - values, blur**2 / (4 * len(values))  # the variance of an entry
+    push = 2 * noise * (gaps / (gaps.square() + 4 * noise + 1e-30)).sum(1)
+    return (vectors * (values - push).clamp(min=0).sqrt()).T.flip(0)
 
 
 def _radius(x: Tensor, bound: float, kept: float, budget: Budget, otherwise: float) -> float:
@@ -87,7 +90,11 @@ def _radius(x: Tensor, bound: float, kept: float, budget: Budget, otherwise: flo
     bins = torch.searchsorted(radii, x.norm(dim=1)).clamp(max=len(radii) - 1)
     histogram = noisy(bins.bincount(minlength=len(radii)), deviation)
     below = histogram.where(histogram > SIGNIFICANT * deviation, 0).cumsum(0)
-    return float(radii[torch.searchsorted(below, kept * below[-1])]) if below[-1] else otherwise
+    if not below[-1]:
+        return otherwise
+    last = int(torch.searchsorted(below, kept * below[-1]))
+    overshoot = (below[last] - kept * below[-1]) / histogram[last]  # as a share of that bin
+    return float(radii[last] * (RADII[0] / RADII[1]) ** overshoot)
 
 
 def _means(
@@ -118,8 +125,10 @@ def _scatters(
     pooled = blur > (OWN_SCATTER_OF_PIXELS if pixels else OWN_SCATTER) * radius**2
     axes, residuals = [torch.zeros(0, size)] * len(counts), torch.zeros(len(counts))
     for number in (~pooled).nonzero()[:, 0].tolist():
-        own, residual = principal_axes(scatter(classes == number) / counts[number], float(blur[number]))
-        axes[number], residuals[number] = own[:MOST_OWN_AXES], residual + own[MOST_OWN_AXES:].square().sum() / size
+        covariance = scatter(classes == number) / counts[number]
+        own = principal_axes(covariance, float(blur[number]))[:MOST_OWN_AXES]
+        axes[number] = own[own.square().sum(1) > CLEAR * blur[number]]
+        residuals[number] = (covariance.trace() - axes[number].square().sum()).clamp(min=0) / size
     padded = torch.nn.utils.rnn.pad_sequence(axes, batch_first=True)
     shared = scatter(pooled[classes]) if pooled.any() else torch.zeros(size, size)
     return padded, residuals, blur * ~pooled, pooled, shared, pooled.any() * deviation**2 / 2, counts[pooled].sum()

@@ -1,5 +1,7 @@
 """The half of a generator that samples. `Generator` adds how it learns."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor
 
@@ -18,6 +20,7 @@ class Sampler(Component):
     config: Config
     spec: DataSpec
     tones: Tones | None
+    takes_release: ClassVar[bool] = False  # whether it can learn from `lesson.release`, with no rows
 
     @property
     def conditional(self) -> bool:

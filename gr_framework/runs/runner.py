@@ -144,7 +144,7 @@ def _announce(scholar: Scholar, folder: RunFolder) -> None:
     say(f"Learning {tasks}, {run.scenario}-IL, on {scholar.device}: {parts}.")
     if folder.history:
         say(f"Resuming {folder.path} after task {folder.history[-1]['task']}.")
-    if scholar.generator and scholar.generator.takes_release and not scholar.privacy:
+    if scholar.classifier.takes_release and not scholar.privacy:
         warn("without --epsilon, this run adds no noise and has no privacy guarantee")
     for warning in known_failures(scholar.classifier):
         warn(warning)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from gr_framework.components.noise import noise_multiplier
 from gr_framework.components.privacy import check_private
@@ -13,11 +14,14 @@ from gr_framework.data.public import first_copies, public_shape
 from gr_framework.data.screening import unscreened
 from gr_framework.devices import world_size
 from gr_framework.errors import ScholarError
+from gr_framework.randomness import seeded
 from gr_framework.scholar.rebuilding import Editable
+from gr_framework.training.feeds import spread
 from gr_framework.training.monitor import Monitor
 from gr_framework.training.rows import Rows
 
 RELEASE = "release"  # the phase under which a monitor keeps it
+SAMPLES = 512
 
 
 def distinct_rows(x: Any, y: Any) -> tuple[Any, np.ndarray]:
@@ -41,6 +45,15 @@ def released(rows: Rows, scholar: Editable, monitor: Monitor) -> Release:
             raise ScholarError("the classes have changed since this task was interrupted; choose another --out")
         return Release(**earlier)
     multiplier = noise_multiplier(scholar.privacy.epsilon, scholar.privacy.delta)
-    fresh = release(rows, scholar.classifier.spec, multiplier, scholar.encoder.emphasis())
+    fresh = release(rows, scholar.classifier.spec, multiplier, _centre_so_far(scholar))
     monitor.on_state(RELEASE, fresh._asdict(), finished=True)
     return fresh
+
+
+def _centre_so_far(scholar: Editable) -> Tensor | None:
+    """Where earlier tasks' samples lie. It is a first guess at the new rows' centre, and costs no budget."""
+    if not (scholar.generator and scholar.syllabus.conditions):
+        return None
+    with seeded(scholar.seed, "centre"):
+        conditions = spread(scholar.syllabus.mass, SAMPLES).to(scholar.syllabus.device)
+        return scholar.generator.draw(conditions).flatten(1).mean(0).cpu()

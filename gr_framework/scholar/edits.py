@@ -42,7 +42,7 @@ def forget(scholar: Editable, labels: Collection[Label]) -> bool:
             "train again without them"
         )
     exact = rebuild([scholar], kept)
-    if traces := bool(scholar.generator and scholar.generator.takes_release):
+    if traces := scholar.classifier.takes_release:
         warn("this is approximate: a private mixture's classes share some statistics, from which none can be taken out")
     return exact and not traces
 
@@ -95,7 +95,8 @@ def _require_alike(first: Editable, second: Editable) -> None:
             f"these scholars differ in their {key}, {ours.get(key)} and {theirs.get(key)}; train both with the same"
         )
     a, b = first.encoder.state_dict(), second.encoder.state_dict()
-    if not isinstance(first.encoder, Raw) and not all(torch.equal(a[key].cpu(), b[key].cpu()) for key in a):
+    rescalable = isinstance(first.encoder, Raw) and not first.classifier.takes_release
+    if not rescalable and not all(torch.equal(a[key].cpu(), b[key].cpu()) for key in a):
         raise ScholarError("these scholars' encoders have different weights; train both on one pretrained encoder")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -32,6 +33,14 @@ def input_spec(x: Any, encoder: Encoder, large_images: bool, privacy: Privacy | 
     return public_spec(x, privacy.bounds, shape) if privacy else describe(x, shape, large_images)
 
 
+def build_encoder(encoder: Encoder, spec: DataSpec, seed: int, condensed: bool) -> DataSpec:
+    with seeded(seed, "build encoder"):
+        output = encoder.build(spec)
+    return (
+        replace(output, shape=tuple(encoder.condense(torch.zeros(1, *output.shape)).shape[1:])) if condensed else output
+    )
+
+
 def fit_encoder(encoder: Encoder, spec: DataSpec, task: tuple[Any, Any] | None, seed: int, monitor: Monitor) -> None:
     """`task` is the first task's inputs and labels, or None if they are private."""
     inputs = conform(task[0], spec, any_size=encoder.resizes) if task else public_rows(spec)
@@ -42,7 +51,9 @@ def fit_encoder(encoder: Encoder, spec: DataSpec, task: tuple[Any, Any] | None, 
 
 
 @torch.no_grad()
-def encode(encoder: Encoder, inputs: Inputs, output: DataSpec, device: torch.device, cache: bool) -> Tensor:
+def encode(
+    encoder: Encoder, inputs: Inputs, output: DataSpec, device: torch.device, cache: bool, condensed: bool
+) -> Tensor:
     if encoder.invertible and output.pixels:  # pixels stay as bytes until a batch needs them
         return inputs if isinstance(inputs, Tensor) else torch.cat(list(in_batches(inputs, GPU_BATCH)))
     cache = cache and not encoder.invertible
@@ -61,9 +72,10 @@ def encode(encoder: Encoder, inputs: Inputs, output: DataSpec, device: torch.dev
             block = inputs[rows]
             if cache:
                 content = [block] if isinstance(block, Tensor) else [block.shape, block.scale, *block.keys()]
-                encoded[rows] = cached(content_key([identity, content_key(content)]), partial(compute, block))
+                features = cached(content_key([identity, content_key(content)]), partial(compute, block))
             else:
-                encoded[rows] = compute(block)
+                features = compute(block)
+            encoded[rows] = encoder.condense(features) if condensed else features
             bar.update(len(rows))
     return encoded
 

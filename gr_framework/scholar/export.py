@@ -33,7 +33,8 @@ class Predictor(nn.Module):
         if spec and spec.pixels:
             x = F.interpolate(x.permute(0, 3, 1, 2) / 255, spec.shape[1:], mode="bicubic", antialias=True).clamp(0, 1)
         tasks = torch.full((x.shape[0],), self.task)
-        output = classifier(self.encoder(x), tasks)
+        features = self.encoder(x)
+        output = classifier(self.scholar.encoder.condense(features) if classifier.takes_release else features, tasks)
         probabilities = classifier.decide(output, tasks).softmax(1)
         if not self.scholar.has_novelty:
             return (probabilities,)

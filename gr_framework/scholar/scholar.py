@@ -41,7 +41,7 @@ from gr_framework.scholar.assembly import (
     own_encoder,
     within_memory,
 )
-from gr_framework.scholar.encoding import encode, fit_encoder, input_spec
+from gr_framework.scholar.encoding import build_encoder, encode, fit_encoder, input_spec
 from gr_framework.scholar.results import Images, Predictions
 from gr_framework.training.feeds import spread
 from gr_framework.training.monitor import Monitor, Progress
@@ -285,9 +285,7 @@ class Scholar:
     def build(self, spec: DataSpec) -> None:
         """Create every network for inputs of this kind."""
         self.spec = spec
-        with seeded(self.seed, "build encoder"):
-            encoded_spec = self.encoder.build(spec)
-        self.build_learners(encoded_spec)
+        self.build_learners(build_encoder(self.encoder, spec, self.seed, self.classifier.takes_release))
 
     def build_learners(self, encoded_spec: DataSpec) -> None:
         """Create all that comes after the encoder."""
@@ -320,7 +318,9 @@ class Scholar:
             return x
         assert self.spec is not None
         inputs = conform(unlabelled(x), self.spec, any_size=self.encoder.resizes)
-        return Encoded(encode(self.encoder, inputs, self.encoded_spec, self.device, cache))
+        return Encoded(
+            encode(self.encoder, inputs, self.encoded_spec, self.device, cache, self.classifier.takes_release)
+        )
 
     @contextmanager
     def _undone_on_failure(self) -> Iterator[None]:

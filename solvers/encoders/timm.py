@@ -13,7 +13,7 @@ from solvers.encoders.vit import block_features, is_plain_vit
 FULL_SIDE = 224
 GROWTH = 0.3  # the side grows as this power of a small image's: 32 px is enlarged to 126, and 64 px to 154
 MOST_OBLONG = 3
-EARLY_EMPHASIS = 0.5  # earlier blocks vary mostly with colour and texture, and less with the class
+EARLY_WEIGHT = 0.7  # earlier blocks vary mostly with colour and texture, and less with the class
 CACHED_PIXELS = 4 * FULL_SIDE**2  # for each thread: the activations of more spill out of a CPU's cache
 
 
@@ -81,11 +81,10 @@ class Timm(Encoder):
         piece = math.ceil(torch.get_num_threads() * CACHED_PIXELS / math.prod(self.shape[1:]))
         return torch.cat([self._features(images) for images in x.split(piece)])
 
-    @torch.no_grad()
-    def emphasis(self) -> Tensor:
-        features = self(self.mean.new_zeros(1, *self.shape)).shape[1]
-        last = getattr(self.network, "head_hidden_size", features)
-        return torch.where(torch.arange(features) < last, 1, EARLY_EMPHASIS)
+    def condense(self, features: Tensor) -> Tensor:
+        """A transformer's blocks write to one stream, so their features can be added up."""
+        head, *blocks = features.split(getattr(self.network, "head_hidden_size", features.shape[1]), dim=1)
+        return torch.cat([head, EARLY_WEIGHT / len(blocks) ** 0.5 * torch.stack(blocks).sum(0)], 1) if blocks else head
 
     def for_export(self) -> Self:
         plain = super().for_export()
