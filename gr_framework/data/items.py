@@ -1,6 +1,7 @@
 """Collections of items: torch data sets and loaders, Hugging Face data sets, and lists."""
 
 import random
+import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 from torch.utils import data
 
@@ -15,6 +17,7 @@ from gr_framework.console import some, warn
 from gr_framework.data.decoding import Held
 from gr_framework.data.images import ImageFiles
 from gr_framework.data.inputs import as_array
+from gr_framework.data.public import PRIVATE
 from gr_framework.data.trees import Member
 from gr_framework.errors import ScholarError
 from gr_framework.randomness import seeded
@@ -28,7 +31,9 @@ def read_items(source: Any) -> tuple[Any, list[Any] | None]:
     """Every item's input, read once and in order, and the labels if there are any."""
     rows, labels, held = [], [], 0
     with _repeatable():
+        _reseed_if_private()
         for number, (x, label) in enumerate(_pairs(source)):
+            _reseed_if_private()
             rows.append(row := _row(x, number))
             labels.append(label.item() if hasattr(label, "item") and np.prod(label.shape) == 1 else label)
             held += 200 + (len(row.read_bytes()) if isinstance(row, Held) else getattr(row, "nbytes", 0))
@@ -176,3 +181,10 @@ def _repeatable() -> Iterator[None]:
     finally:
         random.setstate(python)
         np.random.set_state(numpy)
+
+
+def _reseed_if_private() -> None:
+    """In one stream of random transforms, a row more or less would change every later one."""
+    if PRIVATE.get():
+        for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+            seed(secrets.randbits(32))

@@ -1,11 +1,15 @@
 """Taking in private rows: no row may decide how another is read, and none may count twice."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gr_framework.console import warn
 from gr_framework.data import scale
 from gr_framework.data.decoding import is_deep, read_size
 from gr_framework.data.images import LARGE_SIDE, ImageFiles
@@ -17,6 +21,17 @@ Bounds = tuple[float, ...]
 
 SHORT_ROW = 32  # values; equal rows of a narrower table are separate records, and not copies
 UNIT = (0, 1)
+PRIVATE = ContextVar("private", default=False)
+
+
+@contextmanager
+def privately(wanted: bool = True) -> Iterator[None]:
+    """Rows that are read in this block are not screened, and share no stream of random numbers."""
+    token = PRIVATE.set(wanted)
+    try:
+        yield
+    finally:
+        PRIVATE.reset(token)
 
 
 def public_shape(x: Any) -> tuple[int, ...]:
@@ -60,8 +75,15 @@ def require_stated_scale(x: Any, spec: DataSpec, bounds: Bounds) -> None:
             )
 
 
-def first_copies(keys: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Marks the rows to learn. An image that counted twice would have a weaker guarantee than the stated one."""
+def single_copies(keys: np.ndarray, groups: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Marks the rows to learn: one of a row's copies, or none if they are in different `groups`.
+
+    A row that counted twice would have a weaker guarantee, and so would one that could displace another.
+    """
     if len(shape) == 1 and shape[0] < SHORT_ROW:
         return np.ones(len(keys), bool)
-    return np.isin(np.arange(len(keys)), np.unique(keys, return_index=True)[1])
+    _, first, kind = np.unique(keys, return_index=True, return_inverse=True)
+    disputed = np.isin(kind, kind[groups != groups[first][kind]])
+    if disputed.any():
+        warn(f"{disputed.sum():,} rows are copies of each other in different classes or tasks, and are left out")
+    return (first[kind] == np.arange(len(keys))) & ~disputed

@@ -1,34 +1,20 @@
 """A look at labelled arrays while their rows still have the user's numbers: wild cells must not ruin a table."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-
 import numpy as np
 
 from gr_framework.console import some, warn
 from gr_framework.data import scale
 from gr_framework.data.inputs import arranged
+from gr_framework.data.public import PRIVATE
 
 MIN_ROWS, SAMPLED = 20, 2000
 FAR = 20  # times the range of a column's other values
-_SCREENING = ContextVar("screening", default=True)
-
-
-@contextmanager
-def unscreened(wanted: bool = True) -> Iterator[None]:
-    """For private rows, none of which may change another."""
-    token = _SCREENING.set(not wanted)
-    try:
-        yield
-    finally:
-        _SCREENING.reset(token)
 
 
 def screened(x: np.ndarray, y: np.ndarray, name: str) -> np.ndarray:
     """`x`, with its stray cells pulled in. A row that is absurd as a whole is refused."""
     values = arranged(x, name=name)
-    if values.dtype.itemsize == 1 or not _SCREENING.get():
+    if values.dtype.itemsize == 1 or PRIVATE.get():
         return x
     extents = scale.extents_of(values)
     if (wild := scale.wild_rows(extents, 1e6 if values.ndim == 2 else 100)).any():

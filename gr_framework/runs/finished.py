@@ -12,7 +12,7 @@ from gr_framework.data.cache import content_key
 from gr_framework.data.cutting import make_stream
 from gr_framework.data.dataset import Dataset
 from gr_framework.data.ledger import Ledger
-from gr_framework.data.screening import unscreened
+from gr_framework.data.public import privately
 from gr_framework.data.sources import BUILT_IN, read_dataset
 from gr_framework.data.stream import Stream
 from gr_framework.errors import ScholarError
@@ -113,7 +113,7 @@ def saved_stream(run: Path, data: str | list[str] | None = None) -> Stream:
     names = options.sources if data is None else [data] if isinstance(data, str) else data
     if any(name.startswith("<") for name in names):
         raise ScholarError(f"{run} was given its data in Python, so they can't be read again")
-    with unscreened(bool(options.epsilon)):
+    with privately(bool(options.epsilon)):
         datasets = {name: read_dataset(name, options.classes) for name in names}
     changed = format1.is_run(run) and not format1.was_trained_on(run, datasets[names[0]], options.parent)
     if changed and not datasets[names[0]].test:

@@ -51,6 +51,8 @@ def identity_key(setup: Setup, without: Sequence[str] = ()) -> str:
 def default_folder(setup: Setup) -> Path:
     """Named by its configuration, so that the same command finds it again."""
     run = setup.config.run
+    if run.epsilon and any(source.startswith("<") for source in run.sources):
+        raise ScholarError("a private run knows its data only by name, and data in memory have none; give `out`")
     data = re.sub(r"[^\w.-]+", "-", Path(run.sources[0]).stem).strip("-")
     method = "-".join(registry.section_of(name) for name in (run.generator or "none", *run.addons))
     return Path("runs", f"{data}-{method}-{identity_key(setup)[:8]}")
@@ -107,7 +109,10 @@ class RunFolder:
                 f"another process is training in {self.path}; wait for it, or choose another --out"
             ) from None
         with lock:
+            finished = len(self.history)
             self.inspect()  # again, now that nobody else can change it
+            if len(self.history) != finished:
+                raise ScholarError(f"another process has just trained in {self.path}; repeat the command")
             for leftover in self.path.rglob(".*.partial"):
                 leftover.unlink()
             self.write_history()

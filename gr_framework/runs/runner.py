@@ -7,7 +7,6 @@ from typing import Any
 
 from gr_framework import registry
 from gr_framework.components.compatibility import known_failures
-from gr_framework.components.privacy import require_new_classes
 from gr_framework.config.settings import flatten
 from gr_framework.console import is_first_process, percent, say, some, warn
 from gr_framework.devices import choose_device, process_group, wait_for_all_ranks
@@ -16,7 +15,7 @@ from gr_framework.evaluation.accuracy import accuracy, estimate_old_accuracy
 from gr_framework.files import write_json
 from gr_framework.reports.run import write_run_report
 from gr_framework.reports.summary import show_results
-from gr_framework.runs import format1
+from gr_framework.runs import format1, private
 from gr_framework.runs.after_task import finish_task
 from gr_framework.runs.evaluator import results_of, twin_of
 from gr_framework.runs.finished import saved_results
@@ -37,14 +36,14 @@ def train(out: str | Path | None = None, *, trust_code: bool = False, **settings
     setup = set_up(flatten(settings), trust_code, out=path)
     folder = RunFolder(path or default_folder(setup), setup)
     folder.inspect()
+    if setup.config.run.epsilon and (folder.path / "history.json").exists():
+        warn(f"{folder.path} keeps what it has learned, and can't tell if the data have changed; if so, delete it")
     if format1.is_run(folder.path):
         say(f"{folder.path} is of an older format, so options that you left out keep their values in its config.yaml.")
     if len(folder.history) == len(setup.stream) and (folder.path / "results.json").exists():
         folder.verify_checkpoints()
         results = saved_results(folder.path) | {"scored_on": setup.stream.scored_on}
         say(f"{folder.path} has finished already.")
-        if setup.config.run.epsilon:
-            say("A private run keeps no fingerprint of its data. If they have changed, choose another --out.")
         _show(results, setup)
         return results
     with process_group(choose_device(setup.config.run.device)):
@@ -130,8 +129,8 @@ def _check(scholar: Scholar, setup: Setup, start: int) -> None:
     if scholar.privacy:
         for source in setup.stream.sources:
             scholar.prepare(source.train.split.x, None)
-            if setup.parent and not setup.config.run.new_rows:
-                require_new_classes(source.classes, setup.parent.classes)
+        if setup.parent and not setup.config.run.new_rows:
+            private.check_rows_are_new(setup.parent.classes, setup.stream, setup.config.run)
 
 
 def _announce(scholar: Scholar, folder: RunFolder) -> None:

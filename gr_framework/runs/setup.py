@@ -18,8 +18,7 @@ from gr_framework.data.cutting import given_tasks, make_stream
 from gr_framework.data.holdout import Source
 from gr_framework.data.images import SMALL_SIDE
 from gr_framework.data.inputs import typical_shape
-from gr_framework.data.public import public_shape
-from gr_framework.data.screening import unscreened
+from gr_framework.data.public import privately, public_shape
 from gr_framework.data.sources import BUILT_IN, read_dataset
 from gr_framework.data.stream import Stream
 from gr_framework.errors import ScholarError
@@ -80,7 +79,7 @@ def set_up(flags: Settings, trust_code: bool = False, strict: bool = True, out: 
     known = list(parent.classes) if parent else []
     datasets, sources = [], []
     for source, name in zip(data, names, strict=True):
-        with unscreened(bool(options.epsilon)):
+        with privately(bool(options.epsilon)):
             dataset = read_dataset(source, options.classes).spelled_like(known)
         datasets.append(format1.as_it_was_read(dataset) if is_format_1 else dataset)
         by_content = name not in BUILT_IN and not is_format_1

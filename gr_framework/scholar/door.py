@@ -10,8 +10,7 @@ from gr_framework.components.privacy import check_private
 from gr_framework.components.release import Release, release
 from gr_framework.data.inputs import Encoded, row_keys
 from gr_framework.data.objects import labelled
-from gr_framework.data.public import first_copies, public_shape
-from gr_framework.data.screening import unscreened
+from gr_framework.data.public import privately, public_shape, single_copies
 from gr_framework.devices import world_size
 from gr_framework.errors import ScholarError
 from gr_framework.randomness import seeded
@@ -25,13 +24,14 @@ SAMPLES = 512
 
 
 def distinct_rows(x: Any, y: Any) -> tuple[Any, np.ndarray]:
-    """Inputs and labels as they were given, without copies. A run encodes its rows, and has left those out before."""
-    with unscreened():
+    """Inputs and labels as they were given, without copies."""
+    with privately():
         x, y = labelled(x, y)
-    if isinstance(x, Encoded):
-        return x, y
-    kept = np.flatnonzero(first_copies(row_keys(x), public_shape(x)))
-    return x[kept], y[kept]
+    content = x.values if isinstance(x, Encoded) else x
+    kept = single_copies(row_keys(content), y, public_shape(content))
+    if emptied := set(y.tolist()) - set(y[kept].tolist()):
+        raise ScholarError(f"class {min(emptied)} holds only copies of other classes' rows; remove it")
+    return (x, y) if kept.all() else (x[np.flatnonzero(kept)], y[kept])
 
 
 def released(rows: Rows, scholar: Editable, monitor: Monitor) -> Release:

@@ -43,7 +43,7 @@ def forget(scholar: Editable, labels: Collection[Label]) -> bool:
         )
     exact = rebuild([scholar], kept)
     if traces := scholar.classifier.takes_release:
-        warn("this is approximate: a private mixture's classes share some statistics, from which none can be taken out")
+        warn("this is approximate: the classes stay in noisy statistics that all share, so do not learn them again")
     return exact and not traces
 
 

@@ -36,9 +36,8 @@ def input_spec(x: Any, encoder: Encoder, large_images: bool, privacy: Privacy | 
 def build_encoder(encoder: Encoder, spec: DataSpec, seed: int, condensed: bool) -> DataSpec:
     with seeded(seed, "build encoder"):
         output = encoder.build(spec)
-    return (
-        replace(output, shape=tuple(encoder.condense(torch.zeros(1, *output.shape)).shape[1:])) if condensed else output
-    )
+    row = torch.zeros(1, *output.shape)
+    return replace(output, shape=tuple(encoder.condense(row).shape[1:])) if condensed else output
 
 
 def fit_encoder(encoder: Encoder, spec: DataSpec, task: tuple[Any, Any] | None, seed: int, monitor: Monitor) -> None:

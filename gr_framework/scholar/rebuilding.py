@@ -51,9 +51,8 @@ def rebuild(scholars: Sequence[Editable], labels: Sequence[Label | None]) -> boo
         return True
     learners = {"generator": scholar.generator, "solver": scholar.solver}
     stale = [role for role, part in learners.items() if part and not part.separable]
-    standardised = (
-        scholar.classifier.spec.standardised and not scholar.classifier.takes_release
-    )  # whose bounds set the units
+    bounded = scholar.classifier.takes_release  # its units come from stated bounds, and owe nothing to any class
+    standardised = scholar.classifier.spec.standardised and not bounded
     restandardising = standardised and not others and None in labels  # the centre is a mean over forgotten rows too
     _require_editable(scholar, needs_samples=bool(stale) or restandardising)
 

@@ -1,6 +1,7 @@
 """From the input file to every file written, a private run shows its rows to nothing but the Gaussian mechanism."""
 
 import html
+import random
 import re
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from gr_framework import Privacy, Scholar, ScholarError
 from gr_framework.components.noise import noisy
 from gr_framework.runs import runner
 from gr_framework.scholar import checkpoint, door
+from gr_framework.scholar.export import Predictor
 
 LOOSE = Privacy(epsilon=50)
 HEAD = ("--solver=mlp", "--solver.steps=3", "--mlp.hidden=8")
@@ -112,20 +114,50 @@ def test_an_interrupted_task_keeps_its_noise(scholar, refused, no_report, monkey
     monkeypatch.setattr(checkpoint, "save", interrupted)
     scholar(*command, code=130)
     scholar(*command)
-    assert "finished already" in scholar(*command)
+    assert "can't tell if the data have changed" in scholar(*command)
     assert len(releases) == 2 and torch.equal(drawn[1], drawn[2])
     assert "epsilon=3.0, not None" in refused(*(part for part in command if part != "--epsilon=3"))
     Path("run/checkpoints/task-002.json").unlink()
     assert "new noise for the same rows" in refused(*command)
 
 
-def test_an_image_in_two_tasks_or_twice_in_one_is_released_once(scholar, no_report, releases):
+def test_an_image_in_two_tasks_or_twice_in_one_is_released_once_at_most(scholar, no_report, releases):
     x, y = digits(0, 1, each=10)
     np.savez("a", x_train=np.concatenate([x, x[:3]]), y_train=np.concatenate([y, y[:3]]))
     np.savez("b", x_train=np.concatenate([x[:4], digits(2, each=7)[0]]), y_train=[2] * 11)
     scholar("train", "--data", "a.npz", "b.npz", "--epsilon=3", "--solver=bayes", "--out=run")
-    private().learn(np.concatenate([x, x]), np.concatenate([y, y]))
-    assert list(map(len, releases)) == [20, 7, 20]
+    learner = private()
+    learner.learn(np.concatenate([x, x]), np.concatenate([y, y]))
+    learner.learn(learner.encode(np.concatenate([x[:1], x, x])), [3, *y + 2, *y + 2])
+    assert list(map(len, releases)) == [16, 7, 20, 19]  # a copy in another class or task does not displace the first
+
+
+def test_random_transforms_share_no_stream_that_a_row_could_shift(releases):
+    class Jittered(torch.utils.data.TensorDataset):
+        def __getitem__(self, index):
+            return torch.cat([torch.rand(1), torch.tensor([np.random.rand(), random.random()])]), index % 2
+
+    for _ in range(2):
+        private(privacy=Privacy(epsilon=1, bounds=(0, 1))).learn(Jittered(torch.zeros(10)))
+    assert (releases[0].x != releases[1].x).all()
+
+
+def test_a_run_that_another_process_overtook_draws_no_second_noise(scholar, no_report, monkeypatch, releases):
+    command, encode_stream = ["train", save("a", 0), "--epsilon=3", "--solver=bayes", "--out=run"], runner.encode_stream
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(runner, "encode_stream", encode_stream)
+        scholar(*command)
+        return encode_stream(*arguments)
+
+    monkeypatch.setattr(runner, "encode_stream", overtaken)
+    assert "another process" in scholar(*command, code=2) and len(releases) == 1
+
+
+def test_rows_that_come_again_under_a_domains_names_need_the_users_word(scholar, refused, no_report):
+    flags = [save("a", 0, 1, 2, 3), "--tasks=2"]
+    scholar("train", *flags, "--scenario=domain", "--epsilon=3", "--solver=bayes", "--out=v1")
+    assert "--new-rows" in refused("train", *flags, "--from=v1", "--out=v2")
 
 
 def test_built_in_data_beside_your_own_are_released_once(scholar, no_report, releases):
@@ -140,6 +172,7 @@ def test_a_guarantee_goes_on_until_the_user_ends_it(scholar, refused, no_report)
     assert Scholar.load("v2").privacy == Privacy(epsilon=2) and not Path("v2/learned-rows.json").exists()
     again = ["train", "--from=v2", "--data=b.npz", "--out=v3"]
     assert "--new-rows" in refused(*again)
+    assert "--new-rows" in refused("train", "--from=v2", "--after-task=2", save("c", 3), "--out=v3")
     assert "can't have less" in refused(*again, "--new-rows", "--epsilon=1")
     scholar(*again, "--new-rows", "--epsilon=4")
     assert results("v3")["epsilon"] == 4
@@ -188,6 +221,8 @@ def test_a_pretrained_encoder_and_a_head_learn_privately(hub):
     encoder = make("encoder", "timm", model="test_vit.r160_in1k", size=32)
     scholar = taught(private("mlp", encoder=encoder), (0, 1), (2,), each=6)
     assert scholar.privacy and len(scholar.predict(digits(0)[0])) == 30
+    assert scholar.sample(1).shape == (1, 2 * 64)  # the class token, and the blocks' sum
+    assert Predictor(scholar, 0)(torch.zeros(1, 8, 8, 3))[0].shape == (1, 3)
     with pytest.raises(ScholarError, match="calibrated on real rows"):
         scholar.novelty(digits(0)[0])
 
