@@ -99,10 +99,10 @@ def predict(
     false_alarms: float | None = None,
     **opening: Any,
 ) -> None:
-    from gr_framework.runs.prediction import FALSE_ALARMS, label_inputs
+    from gr_framework.runs.prediction import FALSE_ALARMS, label_inputs, require_replaceable
 
-    if csv and csv.suffix.lower() not in (".csv", ".txt", ""):  # so that `--csv *.jpg` overwrites no photograph
-        raise ScholarError(f"--csv {csv} does not look like a CSV file's name")
+    if csv:
+        require_replaceable(csv)
     false_alarms = false_alarms or (FALSE_ALARMS if unknown else None)
     table = label_inputs(open_run(run, **opening), inputs, task, false_alarms)
     if csv:

@@ -47,6 +47,7 @@ TRAIN_SWITCHES = {
     "show-samples": "put generated images in the run folder and the report (default: only for built-in data)",
     "show-real": "put real images there too (default: only for built-in data)",
 }
+SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}  # as --data A B, or --data A --data B
 OPTIONS_HELP = "Set any component's option as --SECTION.OPTION=VALUE; `scholar list SECTION` shows them."
 
 
@@ -84,7 +85,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     for name, summary in (("train", "learn a stream of tasks"), ("study", "compare many runs, with baselines")):
         sub = command(name, summary, run=False, epilog=OPTIONS_HELP)
         for flag, (metavar, text) in TRAIN_FLAGS.items():
-            sub.add(f"--{flag}", metavar=metavar, help=text, nargs="+" if flag == "data" else None)
+            sub.add(f"--{flag}", metavar=metavar, help=text, **SEVERAL if flag == "data" else {})
         for flag, text in TRAIN_SWITCHES.items():
             sub.add(f"--{flag}", nargs="?", const="true", metavar="BOOL", help=text)
     sub.add("--generators", metavar="A,B", help="the generators to compare")
@@ -116,7 +117,7 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     sub.add("--seed", type=int, metavar="N")
     sub.add("--out", type=_path, metavar="FILE", help="a .png or .npz file (default: in the run folder)")
     sub = command("quality", "score a run's replay, and audit what it leaks, per class")
-    sub.add("--data", nargs="+", metavar="PATH", help="the run's data, if it has moved")
+    sub.add("--data", metavar="PATH", help="the run's data, if it has moved", **SEVERAL)
     sub.add(
         "--unseen", metavar="PATH", help="rows that the run has not learned, for the audit (default: its test rows)"
     )
@@ -154,6 +155,8 @@ def parse(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
         flag, equals, value = word.partition("=")
         if flag.startswith("--") and "." not in flag:  # W&B sweeps send --order_seed=1
             argv[position] = flag.replace("_", "-") + equals + value
+    if argv[0] == "evaluate" and sum(word.partition("=")[0] == "--data" for word in argv) > 1:
+        raise ScholarError("evaluate takes one --data; run it once for each")
     if argv[0] in ("train", "study", "distill"):
         for flag in {word.partition("=")[0] for word in argv if word.startswith("--")}:
             if "." in flag:

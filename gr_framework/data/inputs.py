@@ -30,6 +30,7 @@ class DataSpec:
     sizes: Range | None = None  # how large its rows usually were, if they are not pixels
     precise: bool = False  # whether rows reach the encoder as float64, as timestamps must
     standardised: bool = False  # whether each value was shifted and scaled to suit the first task
+    columns: tuple[str, ...] = ()  # their names, if the first task was a data frame
 
     @property
     def size(self) -> int:
@@ -138,7 +139,8 @@ def arranged(x: Any, expected: tuple[int, ...] | None = None, name: str = "the i
     """Finite numbers, as (n, features) or (n, channels, height, width)."""
     values = as_array(x)
     if values.dtype.kind not in "biuf" or not 2 <= values.ndim <= 4 or not values.size:
-        raise ScholarError(f"{name} must be numbers, one image or vector per row, not {values.dtype} {values.shape}")
+        found = f"{values.dtype} {values.shape}" + "; give a single row as x[None]" * (values.ndim == 1)
+        raise ScholarError(f"{name} must be numbers, one image or vector per row, not {found}")
     if values.dtype.kind == "f" and not -LARGEST < float(values.min()) <= float(values.max()) < LARGEST:
         sizes = np.abs(scale.extents_of(values)).max(1)
         row = np.argmin(sizes < LARGEST)

@@ -48,7 +48,11 @@ def read_labels(y: Any, rows: int, name: str = "y") -> np.ndarray:
     names, index = np.unique(
         np.char.decode(labels) if labels.dtype.kind == "S" else labels.astype(str), return_inverse=True
     )
-    return np.array([tidy(text) for text in names])[index]
+    tidied = [tidy(text) for text in names]
+    for gap in {"", "nan", "<NA>"}.intersection(tidied):  # what .astype(str) makes of a missing value
+        row = int(np.argmax(index == tidied.index(gap)))
+        raise ScholarError(f"{name} has a missing label, '{gap}', in row {row}; label that row or remove it")
+    return np.array(tidied)[index]
 
 
 def index_labels(y: Any, rows: int) -> tuple[list[Label], Tensor]:

@@ -14,7 +14,7 @@ from gr_framework.data.arrays import read_npz, read_unlabelled
 from gr_framework.data.dataset import Dataset, Split
 from gr_framework.data.folders import find_images, read_folder
 from gr_framework.data.images import ImageFiles
-from gr_framework.data.inputs import Encoded, as_array
+from gr_framework.data.inputs import DataSpec, Encoded, as_array
 from gr_framework.data.items import read_items, stacked
 from gr_framework.data.labels import read_labels
 from gr_framework.data.screening import screened
@@ -49,6 +49,21 @@ def unlabelled(x: Any) -> Any:
     if isinstance(x, Mapping):
         raise ScholarError(f"give one split, not all of {', '.join(map(str, x))}")
     return np.atleast_1d(as_array(x)) if _is_array(x) else read_items(x)[0]
+
+
+def column_names(x: Any) -> tuple[str, ...]:
+    """Those of a data frame, if all are text."""
+    names = tuple(x.columns) if hasattr(x, "columns") and hasattr(x, "__array__") else ()
+    return names if all(isinstance(name, str) for name in names) else ()
+
+
+def by_columns(x: Any, spec: DataSpec | None) -> Any:
+    """A data frame with its columns in the order of the first task's. Anything else is left as it is."""
+    if not (spec and spec.columns and (names := column_names(x))) or names == spec.columns:
+        return x
+    if differing := sorted(set(names) ^ set(spec.columns)):
+        raise ScholarError(f"these columns differ from the first task's: {some(differing)}; give the same ones")
+    return x[list(spec.columns)]
 
 
 def read_object(source: Any, classes: str | None = None) -> Dataset:

@@ -35,6 +35,8 @@ def read_table(path: Path) -> Dataset:
     rows = {line: row for line, row in rows.items() if row["label"]}
     if not 0 < len(rows) <= MAX_FILES:
         raise ScholarError(f"{path} has {len(rows):,} labelled rows; it needs from 1 to {MAX_FILES:,}")
+    if all(re.fullmatch(r"-?\d+(\.0+)?", row["label"]) for row in rows.values()):  # pandas writes 1 as 1.0
+        rows = {line: row | {"label": row["label"].partition(".")[0]} for line, row in rows.items()}
     files, spellings = _locate(path, rows), dict[str, str]()
     groups: dict[str, list[int]] = {}
     first: dict[str, int] = {}

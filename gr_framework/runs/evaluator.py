@@ -11,7 +11,7 @@ from gr_framework import registry
 from gr_framework.components.joined import members_of
 from gr_framework.data.dataset import Split
 from gr_framework.data.labels import Label, index_labels
-from gr_framework.data.objects import labelled
+from gr_framework.data.objects import by_columns, labelled
 from gr_framework.errors import ScholarError
 from gr_framework.evaluation.accuracy import accuracy, class_scores, confusion, gain_over_chance, summarise
 from gr_framework.files import write_json
@@ -40,7 +40,7 @@ class Evaluator:
         """Score the latest task on these rows, and the earlier tasks on theirs. Returns the accuracy over all."""
         if self.scholar.syllabus.tasks < self._first_task + len(self._tests):
             raise ScholarError("the scholar has learned no task since the evaluator last looked; call `learn` first")
-        x, y = labelled(x, y, part="test")
+        x, y = labelled(by_columns(x, self.scholar.spec), y, part="test")
         test = self.scholar.syllabus.tasks, Split(self.scholar.encode(x), y)
         scores = score_tasks(self.scholar, [*self._tests, test])
         self._tests.append(test)

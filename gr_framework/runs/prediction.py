@@ -15,6 +15,18 @@ from gr_framework.scholar.scholar import Scholar
 
 CHUNK = 1024  # files in memory at once
 FALSE_ALARMS = 0.05
+HEADER = ("path", "label", "probability", "novelty")
+
+
+def require_replaceable(csv: Path) -> None:
+    """Predictions may replace earlier ones, but not a photograph or the user's own table."""
+    if csv.suffix.lower() not in (".csv", ".txt", ""):
+        raise ScholarError(f"--csv {csv} does not look like a CSV file's name")
+    if csv.is_file():
+        with csv.open(encoding="utf-8-sig", errors="replace") as file:
+            header = file.readline(100).strip()
+        if header not in ("", ",".join(HEADER), ",".join(HEADER[:3])):
+            raise ScholarError(f"{csv} holds a table of your own, which would be lost; give --csv another name")
 
 
 def label_inputs(scholar: Scholar, inputs: Sequence[Path], task: int | None, false_alarms: float | None) -> Table:
@@ -35,10 +47,12 @@ def label_inputs(scholar: Scholar, inputs: Sequence[Path], task: int | None, fal
         rows += zip(names, labels, *([round(value, 4) for value in column] for column in numbers), strict=True)
     if not rows:
         raise ScholarError(f"no images in {', '.join(map(str, inputs))}")
-    return Table(("path", "label", "probability", "novelty")[: len(rows[0])], rows)
+    return Table(HEADER[: len(rows[0])], rows)
 
 
 def _chunks(paths: Sequence[File]) -> Iterator[tuple[list[str], object]]:
+    if other := next((path for path in paths if str(path).lower().endswith((".npy", ".csv", ".tsv"))), None):
+        raise ScholarError(f"predict takes images, folders, zips and .npz files with an array 'x', not {other}")
     for is_array, group in groupby(paths, lambda path: str(path).lower().endswith(".npz")):
         files = list(group)
         if is_array:

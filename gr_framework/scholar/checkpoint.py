@@ -89,15 +89,17 @@ def save(scholar: Saveable, folder: Path, of: int | None = None, share_with: Pat
 
 def require_own_folder(scholar: Saveable, folder: Path) -> None:
     """A folder may only gain later states of the scholar that it holds."""
+    if any((folder / name).exists() for name in ("config.yaml", "learned-rows.json")):
+        raise ScholarError(f"{folder} holds a run, whose records would no longer be true; save to another folder")
     if not (tasks := saved_tasks(folder)):
-        if (folder / "history.json").exists():
-            raise ScholarError(f"{folder} holds a run; save to another folder")
         return
     if tasks[-1] > scholar.syllabus.tasks:
         raise ScholarError(f"{folder} holds a scholar with more tasks than this one; save to another folder")
     held = read_manifest(folder).key
     if held not in scholar.lineage and held != _serialised(scholar, None)[0].key:
-        raise ScholarError(f"{folder} holds another scholar; save to another folder, or delete that one first")
+        raise ScholarError(
+            f"{folder} holds another scholar, or this one before an edit; save elsewhere, or delete that one"
+        )
 
 
 def read_manifest(folder: Path, task: int | None = None) -> Manifest:

@@ -105,5 +105,6 @@ def _basis(scholar: Editable) -> dict[str, object]:
     spec = scholar.spec
     assert spec is not None
     kind = f"pixels in {spec.scale or (0, 255)}" if spec.pixels else "float64 values" if spec.precise else "values"
-    inputs = {"input shape": spec.shape, "inputs": kind}
-    return {"scenario": scholar.syllabus.scenario} | fixed_options(scholar.parts) | inputs
+    inputs = {"input shape": spec.shape, "inputs": kind, "columns": spec.columns}
+    encoder = {"encoder": type(scholar.encoder).__name__}  # before the shape, which it chooses
+    return {"scenario": scholar.syllabus.scenario} | encoder | inputs | fixed_options(scholar.parts)

@@ -1,6 +1,7 @@
 import copy
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, get_args
 
@@ -23,9 +24,10 @@ from gr_framework.components.solver import ClosedFormSolver, Solver
 from gr_framework.config.resolution import resolve
 from gr_framework.config.settings import flatten, preset_layers
 from gr_framework.console import some, warn
+from gr_framework.data.dataset import respell
 from gr_framework.data.inputs import DataSpec, Encoded, conform
 from gr_framework.data.labels import Label, index_labels
-from gr_framework.data.objects import labelled, unlabelled
+from gr_framework.data.objects import by_columns, column_names, labelled, unlabelled
 from gr_framework.data.public import require_stated_scale
 from gr_framework.data.syllabus import Syllabus
 from gr_framework.devices import choose_device, full_width_products
@@ -101,14 +103,17 @@ class Scholar:
 
         A private scholar learns more of a known class only on your word, `new_rows`, that no row comes again.
         """
+        x, columns = by_columns(x, self.spec), column_names(x)
         x, y = door.distinct_rows(x, y) if self.privacy else labelled(x, y)
         labels, classes = index_labels(y, len(x))
+        if alike := [label for label, name in respell(labels, self.classes).items() if name != label]:
+            warn(f"learned as new, though only letter case sets them apart from known classes: {some(alike)}")
         if self.privacy and not new_rows:
             require_new_classes(labels, self.classes)
         monitor = monitor or Progress(f"task {self.syllabus.tasks + 1} ")
         with self._undone_on_failure(), memory_errors("learning", "lower the batch size or the networks' sizes"):
             counts = [1] * len(labels) if self.privacy else classes.bincount().tolist()
-            self.prepare(x, y, monitor=Progress("encoder's "))
+            self.prepare(x, y, Progress("encoder's "), columns)
             self.check(self.syllabus.with_task(labels, counts))
             rows = Rows(self._encoded(x), classes.to(self.device) + len(self.syllabus.conditions))
             rows = rows[torch.cat(rows.groups())]  # how classes were interleaved must not matter
@@ -128,8 +133,11 @@ class Scholar:
 
     def score(self, x: Any, y: Any = None, task: int | None = None) -> float:
         """The share of these rows that get their label. Of a source with splits, the test split is scored."""
-        x, y = labelled(x, y, "test")
-        return float(np.mean(self.predict(x, task) == y))
+        x, y = labelled(by_columns(x, self.spec), y, "test")
+        correct = self.predict(x, task) == y
+        if strangers := np.setdiff1d(y.astype(str), list(map(str, self.classes))).tolist():
+            warn(f"counted as wrong, because this scholar has not learned them: {some(strangers)}")
+        return float(np.mean(correct))
 
     @torch.no_grad()
     def novelty(self, x: Any, task: int | None = None) -> Tensor:
@@ -167,6 +175,8 @@ class Scholar:
 
     def merge(self, other: "Scholar", *, new_rows: bool = False) -> bool:
         """Take in another scholar's tasks, after its own. A class that both have is pooled."""
+        if not isinstance(other, Scholar):
+            raise ScholarError(f"merge takes a scholar, not a {type(other).__name__}; open a run with Scholar.load")
         other._require_tasks()
         classes = len(self.classes) + len(other.classes)
         with self.editing():
@@ -301,10 +311,11 @@ class Scholar:
             each.to(self.device).eval()
 
     @full_width_products()
-    def prepare(self, x: Any, y: Any, monitor: Monitor | None = None) -> None:
+    def prepare(self, x: Any, y: Any, monitor: Monitor | None = None, columns: tuple[str, ...] = ()) -> None:
         """On the first task, build the networks and fit the encoder. Of private rows, only the format is read."""
         if self.spec is None:
-            self.build(spec := input_spec(x, self.encoder, self.solver.large_images, self.privacy))
+            spec = replace(input_spec(x, self.encoder, self.solver.large_images, self.privacy), columns=columns)
+            self.build(spec)
             with seeded(self.seed, "initialise solver"):
                 self.solver.initialise()
             fit_encoder(self.encoder, spec, None if self.privacy else (x, y), self.seed, monitor or Monitor())
@@ -317,7 +328,7 @@ class Scholar:
         if isinstance(x, Encoded):
             return x
         assert self.spec is not None
-        inputs = conform(unlabelled(x), self.spec, any_size=self.encoder.resizes)
+        inputs = conform(unlabelled(by_columns(x, self.spec)), self.spec, any_size=self.encoder.resizes)
         return Encoded(
             encode(self.encoder, inputs, self.encoded_spec, self.device, cache, self.classifier.takes_release)
         )
