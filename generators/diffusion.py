@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from generators.denoisers import LightDenoiser, UNetDenoiser
 from generators.samplers import SAMPLERS, TIMESTEPS, signal_shares
-from gr_framework import BelowOne, DataSpec, Lesson, Listed, NeuralGenerator
+from gr_framework import BelowOne, DataSpec, Lesson, Listed, NeuralGenerator, Slope
 
 
 class Diffusion(NeuralGenerator):
@@ -56,11 +56,19 @@ class Diffusion(NeuralGenerator):
         return {"denoising": (predicted - clean).square().flatten(1).mean(1)}
 
     def sample(self, conditions: Tensor) -> Tensor:
+        return self.steer(conditions, None)
+
+    def steer(self, conditions: Tensor, slope: Slope | None) -> Tensor:
+        """Each predicted clean row moves by as much as is still undecided: the level of the noise."""
+
         def denoise(x: Tensor, timestep: int) -> Tensor:
             timesteps, guidance = torch.full_like(conditions, timestep), self.config.guidance
             clean = self._denoise(x, timesteps, conditions)
             if guidance != 1:
                 clean = torch.lerp(self._denoise(x, timesteps, torch.full_like(conditions, -1)), clean, guidance)
+            if slope:
+                row = ((clean + 1) / 2).clamp(0, 1) if self.spec.pixels else clean
+                clean = clean + self._levels(timesteps)[1] * slope(row.float(), conditions)
             return clean.clamp(-1, 1) if self.spec.pixels else clean
 
         noise = torch.randn(len(conditions), *self.spec.shape, device=conditions.device)

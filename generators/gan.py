@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from generators.networks import Architecture, Reader, Writer
+from generators.textures import Textures, class_gaps, require_textures
 from gr_framework import BelowOne, DataSpec, Lesson, Listed, NeuralGenerator, Objective, Rows
 
 
@@ -37,13 +38,15 @@ class GAN(NeuralGenerator):
         distill_strength: NonNegativeFloat = 200.0
 
     config: Config
-    adjustable = (*NeuralGenerator.adjustable, "critic_steps", "penalty")
+    adjustable = (*NeuralGenerator.adjustable, "critic_steps", "penalty", "feature_loss")
 
     @property
     def batches_per_step(self) -> int:
         return self.config.critic_steps
 
     def build(self, spec: DataSpec) -> None:
+        if self.config.feature_loss:
+            require_textures(spec)
         self.writer = Writer(spec, self.config, self.conditional)
 
     def sample(self, conditions: Tensor) -> Tensor:
@@ -55,6 +58,7 @@ class GAN(NeuralGenerator):
         outputs = len(lesson.syllabus.conditions) if self.conditional else 1
         design = config.model_copy(update={"hidden": config.critic_hidden})
         network = Reader(self.spec, design, outputs, conditional=False, slope=0.2).to(lesson.device)
+        textures = Textures(lesson.rows.x) if config.feature_loss else None
 
         def critic(x: Tensor, conditions: Tensor) -> Tensor:
             scores = network(x, conditions)
@@ -74,9 +78,13 @@ class GAN(NeuralGenerator):
             }
 
         def fooling(real: Tensor, conditions: Tensor) -> dict[str, Tensor]:
-            score = critic(self.sample(conditions), conditions)
+            fake = self.sample(conditions)
+            score = critic(fake, conditions)
             # Minimax in its non-saturating form, which that paper recommends.
-            return {"adversarial": F.softplus(-score) if config.loss == "minimax" else -score}
+            terms = {"adversarial": F.softplus(-score) if config.loss == "minimax" else -score}
+            if textures:
+                terms["features"] = config.feature_loss * class_gaps(textures(real), textures(fake), conditions)
+            return terms
 
         # The generator takes its conditions from the critic's last batch.
         latest = self.objective(lesson, lambda step: batches((step + 1) * config.critic_steps - 1), fooling)

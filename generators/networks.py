@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from gr_framework import DataSpec, GrowingEmbedding, Listed, Options, ScholarError
@@ -16,6 +16,7 @@ class Architecture(Options):
     latent: PositiveInt = 24
     hidden: Listed[PositiveInt] = Field((400, 400), min_length=1)
     channels: PositiveInt = 16
+    feature_loss: NonNegativeFloat = 0.0  # the weight of matching `Textures`
 
 
 class Dense(nn.Module):

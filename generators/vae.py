@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +13,8 @@ from torch.nn import functional as F
 from generators.clusters import k_means
 from generators.experts import Experts
 from generators.networks import Architecture, Reader, Writer
-from gr_framework import DataSpec, Lesson, NeuralGenerator, Renumbering, ScholarError, as_float
+from generators.textures import Textures, require_textures
+from gr_framework import DataSpec, Lesson, NeuralGenerator, Objective, Renumbering, ScholarError, as_float
 
 PIECE = 16  # importance samples that are decoded at once
 
@@ -72,9 +74,11 @@ class VAE(NeuralGenerator):
         importance_samples: PositiveInt = 16  # for `log_likelihood`
 
     config: Config
-    adjustable = (*NeuralGenerator.adjustable, "beta", "importance_samples")
+    adjustable = (*NeuralGenerator.adjustable, "beta", "importance_samples", "feature_loss")
 
     def build(self, spec: DataSpec) -> None:
+        if self.config.feature_loss:
+            require_textures(spec)
         self.encoder = Reader(spec, self.config, 2 * self.config.latent, self.conditional)
         self.decoder = Writer(spec, self.config, self.conditional)
         fitted = self.distils and self.config.prior_clusters  # retraining would move the old codes
@@ -105,13 +109,23 @@ class VAE(NeuralGenerator):
         if self.prior:
             self.prior.shares, self.prior.gaussians = self.prior.shares[change.kept], self.prior.gaussians[change.kept]
 
-    def loss(self, x: Tensor, conditions: Tensor) -> dict[str, Tensor]:
-        """The negative evidence lower bound, per value of the input."""
+    def objectives(self, lesson: Lesson) -> list[Objective]:
+        textures = Textures(lesson.rows.x) if self.config.feature_loss else None
+        return [self.objective(lesson, self.batches(lesson), partial(self.loss, textures=textures))]
+
+    def loss(self, x: Tensor, conditions: Tensor, textures: Textures | None = None) -> dict[str, Tensor]:
+        """The negative evidence lower bound, per value of the input, and the error in any `textures`."""
         mean, log_variance = self.encoder(x, conditions).chunk(2, dim=1)
         z = mean + (log_variance / 2).exp() * torch.randn_like(mean)
-        error = self._error(self.decoder(z, conditions), x)
+        output = self.decoder(z, conditions)
         kl = (mean.square() + log_variance.exp() - 1 - log_variance).sum(1) / 2
-        return {"reconstruction": error / self.spec.size, "kl": kl * (self.config.beta / self.spec.size)}
+        terms = {
+            "reconstruction": self._error(output, x) / self.spec.size,
+            "kl": kl * (self.config.beta / self.spec.size),
+        }
+        if textures:
+            terms["features"] = self.config.feature_loss * (textures(output.sigmoid()) - textures(x)).square().mean(1)
+        return terms
 
     def sample(self, conditions: Tensor) -> Tensor:
         z = torch.randn(len(conditions), self.config.latent, device=conditions.device)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gr_framework.components.privacy import Privacy
     from gr_framework.components.release import Release, principal_axes, release
     from gr_framework.components.replay import Batch
+    from gr_framework.components.sampler import Slope
     from gr_framework.components.solver import ClosedFormSolver, Solver
     from gr_framework.components.step import Step
     from gr_framework.components.store import ExemplarStore
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from gr_framework.data.syllabus import Renumbering, Syllabus
     from gr_framework.devices import full_width_products, mixed_precision
     from gr_framework.errors import ScholarError
-    from gr_framework.options import BelowOne, Fraction, Listed, Options, Replay
+    from gr_framework.options import BelowOne, Fraction, Listed, Options, Replay, Training
     from gr_framework.randomness import seeded
     from gr_framework.runs.evaluator import Evaluator
     from gr_framework.runs.runner import train
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from gr_framework.studies.study import study
     from gr_framework.training.feeds import spread
     from gr_framework.training.layers import GrowingEmbedding, GrowingLinear
-    from gr_framework.training.loop import Objective
+    from gr_framework.training.loop import Objective, minimise
     from gr_framework.training.monitor import Monitor
     from gr_framework.training.rows import Rows
 
@@ -57,6 +58,7 @@ _NAMES = {
     "components.privacy": ["Privacy"],
     "components.release": ["Release", "principal_axes", "release"],
     "components.replay": ["Batch"],
+    "components.sampler": ["Slope"],
     "components.solver": ["ClosedFormSolver", "Solver"],
     "components.step": ["Step"],
     "components.store": ["ExemplarStore"],
@@ -65,7 +67,7 @@ _NAMES = {
     "data.syllabus": ["Renumbering", "Syllabus"],
     "devices": ["full_width_products", "mixed_precision"],
     "errors": ["ScholarError"],
-    "options": ["BelowOne", "Fraction", "Listed", "Options", "Replay"],
+    "options": ["BelowOne", "Fraction", "Listed", "Options", "Replay", "Training"],
     "runs.evaluator": ["Evaluator"],
     "randomness": ["seeded"],
     "runs.runner": ["train"],
@@ -74,7 +76,7 @@ _NAMES = {
     "studies.study": ["study"],
     "training.feeds": ["spread"],
     "training.layers": ["GrowingEmbedding", "GrowingLinear"],
-    "training.loop": ["Objective"],
+    "training.loop": ["Objective", "minimise"],
     "training.monitor": ["Monitor"],
     "training.rows": ["Rows"],
 }

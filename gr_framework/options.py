@@ -22,6 +22,8 @@ from gr_framework.errors import ScholarError, unknown
 
 T = TypeVar("T")
 
+REPORT_EVERY = 50  # steps between snapshots, and between reads of the losses, which make the host wait for a GPU
+
 
 def split_commas(value: Any) -> Any:
     """Read `400,400` and `[400, 400]` as lists, and a lone number as a list of one."""
@@ -109,6 +111,12 @@ class Replay(Options):
     refresh: PositiveInt | None = None
     symmetry: Fraction = 0.0
     exemplars: Literal["replay", "merge"] = "replay"
+    candidates: PositiveInt = 1
+    steer: NonNegativeFloat = 0.0
+
+    @property
+    def guided(self) -> bool:
+        return self.candidates > 1 or self.steer > 0
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -116,4 +124,6 @@ class Replay(Options):
             raise ValueError("share=1 leaves no new rows to put replay on top of; set on_top=false")
         if self.share in (0, 1) and self.weight not in (None, self.share):
             raise ValueError(f"weight={self.weight} weighs rows that share={self.share} leaves out; set weight=none")
+        if self.guided and self.refresh and REPORT_EVERY % self.refresh:  # or a run could not resume exactly
+            raise ValueError(f"guided samples are redrawn at each snapshot; set refresh to a divisor of {REPORT_EVERY}")
         return self

@@ -12,6 +12,15 @@ from gr_framework import DataSpec, Listed, ScholarError, Solver
 from solvers.resnet import normalised_convolution
 
 
+def quarter_turns(x: Tensor) -> Tensor:
+    """Each image, padded to a square, and then its three turns: (n, ...) -> (4 n, ...)."""
+    height, width = x.shape[2:]
+    turns = [F.pad(x, (0, max(0, height - width), 0, max(0, width - height)))]
+    for _ in range(3):
+        turns.append(turns[-1].flip(3).transpose(2, 3))
+    return torch.stack(turns, dim=1).flatten(0, 1)
+
+
 class Whitening(nn.Module):
     """Standardised cosine transforms of 2x2 patches, which in photographs are nearly uncorrelated."""
 
@@ -45,10 +54,16 @@ class QuickResNet(Solver):
 
     class Config(Solver.Config):
         channels: Listed[PositiveInt] = Field((64, 128), min_length=1)
+        cells: PositiveInt = 1  # along each side of the last map, whose means are the features
+        turns: bool = False  # it looks at all four quarter turns of an image
 
     config: Config
     needs_images = True
     widths = ("channels",)
+
+    @property
+    def views(self) -> int:
+        return 4 if self.config.turns else 1
 
     def build(self, spec: DataSpec) -> int:
         if len(spec.shape) != 3 or min(spec.shape[1:]) < 2:
@@ -56,7 +71,8 @@ class QuickResNet(Solver):
         channels = self.config.channels
         self.body = nn.Sequential(Whitening(spec.shape[0]), *map(Stage, (4 * spec.shape[0], *channels), channels))
         self.to(memory_format=torch.channels_last)
-        return channels[-1]
+        return self.views * channels[-1] * self.config.cells**2
 
     def features(self, x: Tensor) -> Tensor:
-        return self.body(x).mean((2, 3))
+        maps = self.body(quarter_turns(x) if self.config.turns else x)
+        return F.adaptive_avg_pool2d(maps, self.config.cells).reshape(len(x), -1) / self.views

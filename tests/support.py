@@ -21,6 +21,7 @@ TINY = {
     "gan": {"hidden": 16, "critic_hidden": 16, "latent": 4, "steps": 3, "batch_size": 8},
     "diffusion": {"width": 16, "steps": 4, "batch_size": 8, "sampling_steps": 2, "distill_pool": 8},
     "mixture": {"clusters": 2, "rank": 4},
+    "inversion": {"channels": 2, "steps": 2, "batch_size": 4},
     "mlp": {"hidden": (24, 16), "steps": 12, "batch_size": 16},
     "cnn": {"channels": (4, 6), "hidden": 12, "steps": 12, "batch_size": 16},
     "resnet": {"channels": (4, 8), "steps": 12, "batch_size": 16},

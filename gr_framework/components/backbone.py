@@ -42,6 +42,11 @@ class Backbone(Component):
     large_images: ClassVar[bool] = False  # so that photographs are not shrunk to thumbnails for it
     merges = True  # its state belongs to outputs, which merging leaves alone
 
+    @property
+    def views(self) -> int:
+        """How many views of a row lie side by side in its features, each divided by that number."""
+        return 1
+
     def build(self, spec: DataSpec) -> int | None:
         """Create the network and return its number of features."""
         raise NotImplementedError

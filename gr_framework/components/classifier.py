@@ -85,7 +85,7 @@ class Classifier:
     @full_width_products()
     def infer(self, x: Tensor, tasks: Tensor) -> Output:
         """Features and raw logits of any number of rows, in eval mode and without gradients."""
-        with self._evaluating():
+        with self.evaluating():
             piece = self.spec.piece(PIECE)
             pieces = zip(x.split(piece), tasks.split(piece), strict=True)
             outputs = [self(as_float(rows.to(self.device)), task) for rows, task in pieces]
@@ -104,7 +104,7 @@ class Classifier:
         return teacher
 
     @contextmanager
-    def _evaluating(self) -> Iterator[None]:
+    def evaluating(self) -> Iterator[None]:
         """Looking at a solver in mid-task must not move its statistics."""
         training = [module for module in self.solver.modules() if module.training]
         if training:

@@ -12,6 +12,12 @@ def check_compatible(classifier: Classifier, replay: Replay) -> None:
     generator, solver, scenario = classifier.generator, classifier.solver, classifier.scenario
     if generator and not generator.conditional and (replay.symmetry or replay.labels == "condition"):
         raise ScholarError("an unconditional generator needs replay.symmetry=0 and replay.labels=soft or hard")
+    if generator and replay.guided and not (generator.conditional and scenario == "class"):
+        raise ScholarError("guided replay needs class-IL and conditions; set replay.candidates=1 and replay.steer=0")
+    if generator and replay.steer and not generator.steers:
+        raise ScholarError("replay.steer needs --generator diffusion; guide any other with replay.candidates")
+    if generator and generator.follows_solver and isinstance(solver, ClosedFormSolver):
+        raise ScholarError(f"{name_of('generator', generator)} needs a network to draw from; use --solver quick-resnet")
     if isinstance(solver, Solver) and solver.needs_likelihood and not (generator and generator.has_likelihood):
         raise ScholarError(
             f"{name_of('solver', solver)} needs a conditional generator with a likelihood; use --generator mixture"

@@ -3,6 +3,7 @@ from typing import ClassVar
 
 import torch
 
+from gr_framework.components.classifier import Classifier
 from gr_framework.components.lesson import Lesson
 from gr_framework.components.sampler import Sampler
 from gr_framework.components.tones import Tones
@@ -28,6 +29,9 @@ class Generator(Sampler, ABC):
     @abstractmethod
     def fit(self, lesson: Lesson) -> None:
         """Learn `lesson.rows` and keep the earlier conditions."""
+
+    def follow(self, classifier: Classifier) -> None:
+        """For one that `follows_solver`: called once the networks are built, and after the solver has learned."""
 
     def renumber(self, change: Renumbering) -> None:
         raise ScholarError(f"{type(self).__name__} cannot drop a class, because it has no `renumber`")

@@ -1,12 +1,13 @@
 """The replay scheduler: it alone decides what a solver batch holds and what each row weighs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from gr_framework.components.guidance import Guide
 from gr_framework.components.lesson import Lesson
 from gr_framework.devices import local_rows, world_size
 from gr_framework.training.augment import augment
@@ -14,6 +15,7 @@ from gr_framework.training.feeds import Feed, epoch_feed, epoch_steps, generated
 from gr_framework.training.rows import Rows
 
 TEACHER_SCORES = "teacher_scores"
+GUIDED_STEPS = 10  # between redraws of guided samples, which go stale as the solver moves
 
 
 class Mix(NamedTuple):
@@ -129,7 +131,9 @@ class ReplayScheduler:
         else:
             old = min(max(1, round(size * share)), size - 1)
         new = size if on_top else size - old
-        generated_new = round(new * self.settings.symmetry) if generated else 0
+        generator = self.lesson.classifier.generator
+        knows_new = generated and generator and not generator.follows_solver
+        generated_new = round(new * self.settings.symmetry) if knows_new else 0
         generated_old = (old // 2 if stored else old) if generated else 0
         return Mix(new - generated_new, generated_new, old - generated_old, generated_old)
 
@@ -151,6 +155,9 @@ class ReplayScheduler:
             return rows.with_extras(**{TEACHER_SCORES: source.scores(rows.x, syllabus.task_of[rows.conditions])})
 
         per_step = self.mix.generated_old if old else self.mix.generated_new
+        draw: Callable[[Tensor], Tensor] = source.generator.draw
         steps = settings.refresh or (self.steps if pool else None)
+        if old and settings.guided:
+            draw, steps = Guide(lesson, source.generator).draw, settings.refresh or GUIDED_STEPS
         key = (*lesson.key, "replay", old)
-        return generated_feed(source.generator.draw, mass, per_step, key, lesson.device, pool, steps, label)
+        return generated_feed(draw, mass, per_step, key, lesson.device, pool, steps, label)

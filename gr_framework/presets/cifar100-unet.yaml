@@ -1,4 +1,4 @@
-# For a GPU: CIFAR-100 in ten tasks, replaying pixels from a diffusion UNet for a ResNet-18.
+# For a GPU: CIFAR-100 in ten tasks, with the recipe of cifar10-unet.
 preset: cifar10-unet
 data: cifar100
 tasks: 10

@@ -159,8 +159,18 @@ def _choose_preset(source: Source, options: DataOptions, given: Settings) -> tup
     if not sides or options.stream == "permuted":
         return "vectors", "the rows have no spatial layout"
     photos = "photos", "images are replayed as an encoder's features"
+    if _wants_colour_pixels(channels, sides, options, given):
+        return "colour-pixels", "small colour images are replayed as pixels"
     if "encoder" in given:
         return ("pixels", "images are replayed as pixels") if is_none(given["encoder"]) else photos
     if options.moves_pixels or ("solver" in given and needs_images(given["solver"])):
         return "pixels", "this run works on the images themselves"
     return ("pixels", "small images are replayed as pixels") if channels == 1 and max(sides) <= SMALL_SIDE else photos
+
+
+def _wants_colour_pixels(channels: int, sides: Sequence[int], options: DataOptions, given: Settings) -> bool:
+    """That preset's solver and add-on work as a pair, and only where real rows bring new classes."""
+    asked = "encoder" in given and is_none(given["encoder"])
+    own_method = {"solver", "addons"} & given.keys() or ("generator" in given and is_none(given["generator"]))
+    new_classes = given.get("scenario", "class") == "class" and not (options.moves_pixels or options.epsilon)
+    return asked and channels == 3 and max(sides) <= SMALL_SIDE and new_classes and not own_method

@@ -51,6 +51,8 @@ def student_of(teacher: Scholar, solver: Solver) -> Scholar:
     student.build_learners(teacher.encoded_spec)
     student.spec, student.encoder, student.classifier.syllabus = teacher.spec, teacher.encoder, teacher.syllabus
     student.generator = student.classifier.generator = copy.deepcopy(teacher.generator)
+    if student.generator:
+        student.generator.follow(student.classifier)
     with seeded(teacher.seed, "student head"):
         student.solver.grow(len(teacher.classes))
         student.solver.initialise()

@@ -75,6 +75,8 @@ def rebuild(scholars: Sequence[Editable], labels: Sequence[Label | None]) -> boo
             if stale:
                 _relearn(scholar, stale, rows[torch.cat(rows.groups())])
                 warn(f"this is approximate: a fresh {' and '.join(stale)} learned from samples, in place of the old")
+    if scholar.generator:
+        scholar.generator.follow(scholar.classifier)
     return not stale
 
 

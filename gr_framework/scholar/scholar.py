@@ -34,7 +34,7 @@ from gr_framework.devices import choose_device, full_width_products
 from gr_framework.errors import ScholarError, unknown
 from gr_framework.options import Replay, Scenario
 from gr_framework.randomness import seeded
-from gr_framework.scholar import checkpoint, door, edits, teaching
+from gr_framework.scholar import checkpoint, door, edits, outside, teaching
 from gr_framework.scholar.assembly import (
     first_difference,
     fixed_options,
@@ -88,7 +88,23 @@ class Scholar:
     @classmethod
     def from_preset(cls, name: str, **settings: Any) -> Self:
         """An untrained scholar with a preset's components. `settings` are those of `train`."""
-        return cls(**resolve(preset_layers(name), flatten(settings)).scholar_arguments())
+        return cls(**resolve(preset_layers(name), flags=flatten(settings), strict=False).scholar_arguments())
+
+    @classmethod
+    def from_classifier(
+        cls, module: nn.Module, classes: Sequence[Label], shape: Sequence[int], **settings: Any
+    ) -> Self:
+        """A scholar whose first task is what `module` knows: it maps images of `shape`, in 0..1, to logits."""
+        x, labels = outside.trial_images(shape), np.asarray(classes).tolist()
+        body, head = outside.split_classifier(module, labels, x)
+        scholar = cls.from_preset("outside-classifier", **settings | {"solver": body})
+        if scholar.generator and not scholar.generator.follows_solver:
+            raise ScholarError("only inversion can replay classes whose rows it never saw; leave out generator=")
+        scholar.prepare(x, [0, 1])
+        scholar.classifier.syllabus = scholar.syllabus.with_task(labels, [outside.ASSUMED_ROWS] * len(labels))
+        scholar.solver.grow(len(labels))
+        scholar.solver.head.load_state_dict({"bias": torch.zeros(len(labels))} | head.state_dict())
+        return scholar
 
     def __repr__(self) -> str:
         parts = [self.generator, self.solver, *filter(None, [self.addons])]
@@ -309,6 +325,8 @@ class Scholar:
                 addon.build(self.classifier)
         for each in self.parts.values():
             each.to(self.device).eval()
+        if self.generator:
+            self.generator.follow(self.classifier)
 
     @full_width_products()
     def prepare(self, x: Any, y: Any, monitor: Monitor | None = None, columns: tuple[str, ...] = ()) -> None:

@@ -44,6 +44,8 @@ def teach(
     with seeded(*lesson.key, "solver"):
         solver.fit(replace(lesson, rows=_samples_of_new_classes(classifier)) if release else lesson)
     copy_from_first_rank(solver.state_dict().values())
+    if generator:
+        generator.follow(classifier)
     if merging:
         renumber(scholar, merged, merging)
 

@@ -10,15 +10,13 @@ from torch import Tensor, nn
 
 from gr_framework.devices import average_across_ranks, copy_from_first_rank, full_width_products, mixed_precision, rank
 from gr_framework.errors import ScholarError
-from gr_framework.options import Training
+from gr_framework.options import REPORT_EVERY, Training
 from gr_framework.randomness import seeded
 from gr_framework.training.monitor import Monitor
 from gr_framework.training.optimiser import Optimiser
 
 Terms = dict[str, Tensor]
 ParameterGroups = Sequence[tuple[Sequence[Tensor], float]]  # parameters, and their multiple of the learning rate
-
-REPORT_EVERY = 50  # losses are read this rarely because a read makes the host wait for a GPU
 
 
 @dataclass(frozen=True)
@@ -67,6 +65,19 @@ def optimise(
         learner.finish()
 
 
+@full_width_products()
+def minimise(name: str, settings: Training, objective: Objective) -> None:
+    """The loop for a throwaway network: at any time, in this process alone, unwatched and without snapshots."""
+    learner = _Learner(objective, settings, shared=False)
+    with torch.enable_grad(), torch.autocast(learner.parameters[0].device.type, enabled=False):
+        for step in range(settings.steps):
+            learner.step(step)
+            torch.clear_autocast_cache()  # inside a caller's autocast, casts of the old weights would live on
+    if not all(tensor.isfinite().all() for tensor in learner.parameters):
+        raise ScholarError(f"the weights are not finite after {name}; try a lower learning rate")
+    learner.finish()
+
+
 def _means(recent: list[Terms], done: int, where: str) -> dict[str, float]:
     """A term that a step leaves out counts as zero there."""
     zeros = {name: torch.zeros_like(term) for terms in recent for name, term in terms.items()}
@@ -81,8 +92,8 @@ def _means(recent: list[Terms], done: int, where: str) -> dict[str, float]:
 class _Learner:
     """An objective with its optimisers and its running average of weights."""
 
-    def __init__(self, objective: Objective, settings: Training) -> None:
-        self.objective, self.settings = objective, settings
+    def __init__(self, objective: Objective, settings: Training, shared: bool = True) -> None:
+        self.objective, self.settings, self.shared = objective, settings, shared
         objective.module.train()
         for layer in objective.module.modules():
             if objective.frozen_statistics and hasattr(layer, "running_mean"):
@@ -98,10 +109,12 @@ class _Learner:
     def step(self, step: int) -> Terms:
         objective, settings = self.objective, self.settings
         for index in range(step * objective.repeats, (step + 1) * objective.repeats):
+            batch = objective.source(index)  # it may run other networks, at their own precision
             with mixed_precision(self.parameters[0].device, settings.mixed_precision):
-                terms = objective.loss(objective.source(index))
+                terms = objective.loss(batch)
             gradients = torch.autograd.grad(list(terms.values()), self.parameters, materialize_grads=True)
-            average_across_ranks(gradients)
+            if self.shared:
+                average_across_ranks(gradients)
             for parameter, gradient in zip(self.parameters, gradients, strict=True):
                 # The fused optimisers walk memory in order, so both must be laid out alike.
                 same_layout = gradient.stride() == parameter.stride()
@@ -119,7 +132,8 @@ class _Learner:
         for average, parameter in zip(self.averages, self.parameters, strict=False):
             parameter.detach().copy_(average)
         self.objective.module.eval().zero_grad()
-        copy_from_first_rank(self.objective.module.buffers())
+        if self.shared:
+            copy_from_first_rank(self.objective.module.buffers())
 
     def state(self) -> dict[str, Tensor]:
         """Live tensors: copying into them restores a saved state."""

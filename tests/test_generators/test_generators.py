@@ -17,6 +17,7 @@ from gr_framework.components.tones import Tones
 VARIANTS = [
     *((name, {}) for name in GENERATORS),
     ("vae", {"network": "conv", "channels": 2}),
+    ("vae", {"feature_loss": 1, "steps": 1}),
     ("vae", {"conditional": False}),
     ("vae", {"keep": "retrain"}),
     ("gan", {"network": "conv", "channels": 2, "keep": "retrain"}),
@@ -76,7 +77,7 @@ def test_every_generator_replays_in_every_scenario(name, scenario):
     assert spy.losses["solver"][-1]["replay"] > 0
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize("name", [name for name in GENERATORS if name != "inversion"])  # which sees no real row
 def test_old_and_new_classes_are_recognisable(name):
     scholar = taught(tiny_scholar(make("generator", name, **LEARNERS[name])), (0, 1), (2, 3), each=None)
     assert min(recognised(scholar, (0, 1, 2, 3))) > 0.8
