@@ -5,9 +5,10 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional as F
 
-from gr_framework import Addon, Batch, Classifier, Lesson, Plan, Step
+from gr_framework import Addon, Batch, Classifier, Lesson, Output, Plan, Renumbering, Step, spread
 
 EXCLUDED = -1e4  # the logit of a class that does not compete
+MEASURED_ROWS = 512  # of a task, for its confidence
 
 
 def view_logits(classifier: Classifier, features: Tensor) -> Tensor:
@@ -42,15 +43,35 @@ class Separate(Addon):
     class Config(Addon.Config):
         hold: NonNegativeFloat = 1.5  # the weight of the squared error to the teacher's logits
         compare: NonNegativeFloat = 0.2  # the weight of the cross-entropy over all classes
+        contest: NonNegativeFloat = 0.05  # in its place, if real rows must stand in for samples of new classes
+        balance: NonNegativeFloat = 0.5  # the share of a task's confidence that predictions leave out
         freeze_statistics: bool = False  # from the second task on, BatchNorm keeps the statistics that it has
 
     config: Config
     scenarios = ("class",)
     scenario_reason = "elsewhere a row competes only among its task's classes already"
     terms = ("hold",)
+    merges = True
+    confidence: Tensor  # for each output, the mean logit that its task's real rows gave their own classes
 
     def owns(self, classifier: Classifier) -> set[str]:
-        return {"the distillation term"}
+        return {"the distillation term", "the readout"}
+
+    def build(self, classifier: Classifier) -> None:
+        self.register_buffer("confidence", torch.empty(0))
+
+    def renumber(self, change: Renumbering) -> None:
+        self.confidence = self._confidence_of(len(change.destinations))[change.outputs]
+
+    def readout(self, output: Output) -> Tensor:
+        """An easy task's logits run high, on other tasks' rows too. Between Gaussians, the boundary is halfway."""
+        return output.logits - self.config.balance * self._confidence_of(output.logits.shape[1])
+
+    def end_task(self, lesson: Lesson) -> None:
+        syllabus = lesson.syllabus
+        rows = lesson.rows[spread(lesson.rows.evenly(), MEASURED_ROWS).to(lesson.device)]
+        own = lesson.infer(rows).logits.gather(1, syllabus.output_of[rows.conditions, None]).mean()
+        self.confidence = torch.cat([self.confidence, own.expand(len(syllabus.outputs) - len(self.confidence))])
 
     def begin_task(self, lesson: Lesson) -> Plan:
         return Plan(supervised=0, freeze_statistics=self.config.freeze_statistics and lesson.teacher is not None)
@@ -80,8 +101,14 @@ class Separate(Addon):
                 logits = view_logits(lesson.classifier, self._levelled(step.output.features.detach(), batch))
             losses = view_losses(logits, batch.targets, smoothing)
             old, new = losses[batch.mix.new :].mean(), losses[real if symmetric else 0 : batch.mix.new]
-            terms["compare"] = self.config.compare * (torch.lerp(new.mean(), old, old_share) if len(new) else old)
+            weight = self.config.compare if symmetric else self.config.contest
+            terms["compare"] = weight * (torch.lerp(new.mean(), old, old_share) if len(new) else old)
         return terms
+
+    def _confidence_of(self, outputs: int) -> Tensor:
+        """Those that are not measured yet get the mean of the others."""
+        usual = self.confidence.sum() / max(len(self.confidence), 1)
+        return torch.cat([self.confidence, usual.expand(outputs - len(self.confidence))])
 
     def _levelled(self, features: Tensor, batch: Batch) -> Tensor:
         """With no samples of the new classes, the head alone compares real rows with old samples.

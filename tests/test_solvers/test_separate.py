@@ -64,3 +64,12 @@ def test_small_colour_pixels_get_this_recipe(scholar, no_report):
     assert results("run")["stored_real_samples"] == 0
     for other in {"scenario": "task"}, {"solver": "cnn"}, {"addons": "ewc"}:
         assert set_up({"data": "small.npz", "encoder": "none", **other}).config.run.preset == "pixels"
+
+
+def test_predictions_leave_out_half_of_each_tasks_confidence():
+    scholar, confidences = tiny_scholar("mixture", ["separate"]), []
+    for task in (0, 1), (2, 3):
+        x, y = digits(*task, each=32)
+        logits = taught(scholar, task, each=32).solver(torch.tensor(x)[:, None] / 255).detach()
+        confidences += 2 * [logits[range(64), y].mean()]
+    torch.testing.assert_close(scholar.predict_proba(x), (logits - torch.stack(confidences) / 2).softmax(1))
