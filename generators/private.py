@@ -85,10 +85,11 @@ class PrivateMixture(Generator):
         # Noise lengthens a mean, and a small class's most. Uncorrected, such classes would never be chosen.
         lengths, noise = means.square().sum(1), self.mean_noise * self._whitened_noise()
         true_lengths = (lengths - noise).maximum(0.1 * lengths)
-        many = self.spec.size >= MANY_FEATURES and len(means) >= MANY_CLASSES
-        if many and not self.axes.shape[1]:
-            return z @ means.T * (true_lengths.mean() / (true_lengths + 0.1 * noise)).sqrt()
-        return z @ means.T - true_lengths / 2 + self._along_own_axes(z, means)
+        if len(self.shared_axes) and self.spec.size >= MANY_FEATURES and len(means) >= MANY_CLASSES:
+            closeness = z @ means.T * (true_lengths.mean() / (true_lengths + 0.1 * noise)).sqrt()
+        else:
+            closeness = z @ means.T - true_lengths / 2
+        return closeness + self._along_own_axes(z, means) if self.axes.shape[1] else closeness
 
     @property
     def stored_real_samples(self) -> int:

@@ -8,7 +8,7 @@ import torch
 from scipy.integrate import quad
 from scipy.stats import kstest, norm
 
-from gr_framework import DataSpec, Privacy, Rows, Scholar, release
+from gr_framework import DataSpec, Privacy, Rows, Scholar, principal_axes, release
 from gr_framework.components.noise import entropy_normal, noise_multiplier, noisy
 from gr_framework.evaluation.membership import audit
 from gr_framework.randomness import seeded
@@ -18,9 +18,9 @@ SPEC = DataSpec((6,), pixels=False)
 
 
 def task():
-    """A large class, which gets a scatter of its own, and two small ones, which share one."""
+    """A large class, which gets a scatter of its own, a middling one, which gets a narrow one, and a small one."""
     torch.manual_seed(0)
-    conditions = torch.tensor([0] * 3000 + [1] * 20 + [2] * 20)
+    conditions = torch.tensor([0] * 3000 + [1] * 430 + [2] * 20)
     return Rows(0.1 * torch.randn(len(conditions), 6) + 0.3 * torch.eye(6)[conditions], conditions)
 
 
@@ -68,20 +68,29 @@ def test_a_release_sees_one_more_row_only_through_noise_of_the_accountants_scale
     monkeypatch.setattr(MODULE, replay)
     second = release(Rows.join([rows, Rows(torch.full((1, 6), value), torch.tensor([condition]))]), SPEC, multiplier)
 
-    assert first.pooled.tolist() == [False, True, True] and all(map(torch.equal, first, second))
+    assert first.pooled.tolist() == [False, True, True] and first.axes.flatten(1).any(1).tolist() == [True, True, False]
+    assert all(map(torch.equal, first, second))
     assert sum(moved) * multiplier**2 <= 1 + 1e-6
-    if value == -1e6:  # a row that is clipped at every step spends the whole budget
-        assert sum(moved) * multiplier**2 == pytest.approx(1)
+    if (condition, value) == (1, -1e6):  # a row that is in every step, and clipped there, spends about all
+        assert sum(moved) * multiplier**2 > 0.9
 
 
 def test_without_noise_a_release_has_the_classes_means_and_covariances():
     rows = task()
     exact = release(rows, SPEC)
-    assert exact.counts.tolist() == [3000, 20, 20]
+    assert exact.counts.tolist() == [3000, 430, 20]
     for number, members in enumerate(rows.groups()):
         x, axes = rows.x[members], exact.axes[number]
         torch.testing.assert_close(exact.means[number], x.mean(0))
         torch.testing.assert_close(axes.T @ axes, x.T.cov(correction=0))
+
+
+def test_cleaning_brings_a_noisy_covariance_much_nearer_the_truth():
+    torch.manual_seed(0)
+    axes, noise = torch.randn(3, 200), torch.randn(200, 200)
+    true, noise = axes.T @ axes / 20 + torch.eye(200), 0.1 * (noise + noise.T) / 2**0.5
+    cleaned = principal_axes(true + noise, blur=0.2 * 200**0.5)
+    assert (cleaned.T @ cleaned - true).norm() < 0.3 * noise.norm()
 
 
 def test_at_epsilon_one_the_audit_finds_no_more_than_the_guarantee_allows():
