@@ -14,17 +14,18 @@ from gr_framework.data.syllabus import Renumbering
 
 
 class _Quadratic(torch.autograd.Function):
-    """sum(F * (theta - anchor)^2) / 2. Autograd's own version takes twice the passes over memory."""
+    """sum(F * (theta - anchor)^2) / 2 over all parameters. Autograd's own takes twice the passes over memory."""
 
     @staticmethod
-    def forward(context: Any, theta: Tensor, anchor: Tensor, importance: Tensor) -> Tensor:
-        distance = theta - anchor
-        context.pull = importance * distance
-        return distance.mul_(context.pull).sum() / 2
+    def forward(context: Any, anchors: list[Tensor], importances: list[Tensor], *thetas: Tensor) -> Tensor:
+        distances = torch._foreach_sub(thetas, anchors)
+        context.pulls = torch._foreach_mul(distances, importances)
+        torch._foreach_mul_(distances, context.pulls)
+        return torch.stack([each.sum() for each in distances]).sum() / 2
 
     @staticmethod
-    def backward(context: Any, *upstream: Tensor) -> tuple[Tensor, None, None]:
-        return context.pull * upstream[0], None, None
+    def backward(context: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *torch._foreach_mul(context.pulls, upstream[0])
 
 
 class Spring(nn.Module):
@@ -46,7 +47,7 @@ class Spring(nn.Module):
             self.anchor, self.importance = torch.cat([self.anchor, free]), torch.cat([self.importance, free])
 
     def forward(self, parameter: Tensor) -> Tensor:
-        return _Quadratic.apply(parameter, self.anchor, self.importance)
+        return _Quadratic.apply([self.anchor], [self.importance], parameter)
 
 
 class Penalty(Addon):
@@ -80,8 +81,10 @@ class Penalty(Addon):
     def loss(self, step: Step) -> dict[str, Tensor]:
         if step.lesson.teacher is None or not self.config.strength:
             return {}
-        energies = [spring(parameter) for spring, parameter in self._pairs(step.lesson) if parameter.requires_grad]
-        return {self.terms[0]: self.factor * self.config.strength * torch.stack(energies).sum()}
+        springs, parameters = zip(*(pair for pair in self._pairs(step.lesson) if pair[1].requires_grad), strict=True)
+        anchors, importances = [each.anchor for each in springs], [each.importance for each in springs]
+        energy = _Quadratic.apply(anchors, importances, *parameters)
+        return {self.terms[0]: self.factor * self.config.strength * energy}
 
     def end_task(self, lesson: Lesson) -> None:
         for (spring, parameter), importance in zip(self._pairs(lesson), self.measure(lesson), strict=True):

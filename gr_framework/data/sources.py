@@ -1,6 +1,7 @@
 """What `--data` can name: a built-in data set, a path, or from Python an object."""
 
 import os
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,10 +62,11 @@ def read_dataset(source: Any, classes: str | None = None) -> Dataset:
 
 
 def _digits() -> Dataset:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    return Dataset(Split((digits.images * 255 / 16).round().astype(np.uint8), digits.target), None, range(10))
+    """From scikit-learn's own file, since importing it would take a tenth of the default job."""
+    path = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    table = np.loadtxt(str(path), delimiter=",")
+    images = (table[:, :-1].reshape(-1, 8, 8) * 255 / 16).round().astype(np.uint8)
+    return Dataset(Split(images, table[:, -1].astype(np.int64)), None, range(10))
 
 
 def _mnist(name: str) -> Dataset:

@@ -1,5 +1,6 @@
 """What is timed. A case whose name starts with `scholar` is a command; the others use the Python API."""
 
+import copy
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -9,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
+from torch.utils.data import TensorDataset
 
 from benchmarks.measure import Case
 from benchmarks.workload import BATCH, EXEMPLARS, LATENT, Workload
-from gr_framework import Replay, Scholar, registry, train
+from gr_framework import ClosedFormSolver, Network, Privacy, Replay, Scholar, registry, train
 from gr_framework.data.sources import read_dataset
 from gr_framework.evaluation import health, metrics
 from gr_framework.evaluation.perceptual import Perceptual, pretrained_trunk
@@ -31,7 +34,7 @@ AS_THE_PEER: dict[str, dict[str, Any]] = {
 
 
 def all_cases(workload: Workload, folder: Path) -> Iterator[Case]:
-    for cases in (_learning, _scoring, _using, _scaling):
+    for cases in (_learning, _closed_forms, _inputs, _scoring, _using, _scaling):
         yield from cases(workload, folder)
 
 
@@ -45,9 +48,52 @@ def _learning(workload: Workload, folder: Path) -> Iterator[Case]:
     fresh = partial(_scholar, workload, "vae", options=plain, replay=replay)
     yield Case("learn with replay", partial(_teaching, workload, fresh), _peer("replay", workload))
     for name in registry.installed("addon"):
-        fresh = partial(_scholar, workload, None, [name], scenario="task" if name == "hat" else "class")
+        generator = "mixture" if name == "separate" else None
+        fresh = partial(_scholar, workload, generator, [name], scenario="task" if name == "hat" else "class")
         peer = _peer(name, workload) if name in AS_THE_PEER else None
         yield Case(f"learn with {name}", partial(_teaching, workload, fresh), peer)
+
+
+def _closed_forms(workload: Workload, folder: Path) -> Iterator[Case]:
+    for name in registry.installed("solver"):
+        if issubclass(kind := registry.find("solver", name), ClosedFormSolver):
+            fresh = partial(Scholar, "mixture" if kind.needs_likelihood else None, name, device="cpu")
+            yield Case(f"solve {name}", partial(_teaching, workload, fresh))
+    bayes = partial(Scholar, "mixture", "bayes", device="cpu")
+    yield Case("solve privately", partial(_teaching, workload, partial(bayes, privacy=Privacy(epsilon=3))))
+
+    def taught() -> Scholar:
+        return _teaching(workload, bayes)()
+
+    yield Case("novelty", lambda: partial(taught().novelty, workload.images()[0]))
+    yield Case("forget", lambda: partial(_on_a_copy, taught(), Scholar.forget, [0]))
+    yield Case("merge", lambda: partial(_on_a_copy, taught(), Scholar.merge, taught()))
+
+
+def _inputs(workload: Workload, folder: Path) -> Iterator[Case]:
+    """The ways in which rows and networks come from users."""
+
+    def from_a_data_set() -> Callable[[], object]:
+        items = TensorDataset(*map(torch.tensor, workload.images()))
+        return lambda: Scholar(None, "nearest-mean", device="cpu").learn(items)
+
+    def with_a_module() -> Scholar:
+        module = nn.Sequential(nn.Flatten(), nn.Linear(3 * workload.side**2, workload.hidden[0]), nn.ReLU())
+        return Scholar("mixture", Network(module, steps=workload.steps, batch_size=BATCH), device="cpu")
+
+    def encoding(name: str) -> Callable[[], object]:
+        (x, y), scholar = workload.images(), Scholar(None, "nearest-mean", encoder=name, device="cpu")
+        scholar.learn(x[::16], y[::16])
+        return partial(scholar.encode, x[::16])
+
+    yield Case("read a Dataset", from_a_data_set)
+    yield Case("learn with a module", partial(_teaching, workload, with_a_module))
+    for name in "patches", "timm":
+        yield Case(f"encode {name}", partial(encoding, name))
+
+
+def _on_a_copy(scholar: Scholar, edit: Callable[..., object], argument: object) -> None:
+    edit(copy.deepcopy(scholar), argument)
 
 
 def _scoring(workload: Workload, folder: Path) -> Iterator[Case]:
@@ -85,6 +131,8 @@ def _using(workload: Workload, folder: Path) -> Iterator[Case]:
     yield Case("scholar sample", lambda: ["sample", str(run()), "--device=cpu"])
     yield Case("scholar quality", lambda: ["quality", str(run()), "--no-lpips", "--device=cpu"])
     yield Case("scholar report", lambda: ["report", str(run())])
+    yield Case("scholar evaluate", lambda: ["evaluate", str(run()), f"--data={workload.as_files(folder)}"])
+    yield Case("scholar forget", lambda: ["forget", str(run()), "--classes=0", f"--out={tempfile.mkdtemp(dir=folder)}"])
 
 
 def _scaling(workload: Workload, folder: Path) -> Iterator[Case]:
@@ -107,9 +155,11 @@ def _scholar(
 ) -> Scholar:
     training = {"steps": workload.steps, "batch_size": BATCH}
     kind = registry.find("generator", generator) if generator else None
+    solving = {"steps": solver_steps or workload.steps, "batch_size": BATCH}
+    solver, sizes = ("quick-resnet", {}) if generator == "inversion" else ("mlp", {"hidden": workload.hidden})
     return Scholar(
         kind and kind(**(training if "steps" in kind.Config.model_fields else {}), **options or {}),
-        registry.find("solver", "mlp")(hidden=workload.hidden, steps=solver_steps or workload.steps, batch_size=BATCH),
+        registry.find("solver", solver)(**sizes, **solving),
         [registry.find("addon", name)(**AS_THE_PEER.get(name, {})) for name in addons],
         device="cpu",
         **settings,

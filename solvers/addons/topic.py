@@ -12,6 +12,8 @@ from gr_framework import Addon, Classifier, ExemplarStore, Lesson, Plan, Scholar
 from solvers.addons.neural_gas import NeuralGas
 from solvers.addons.updates import held_back, old_head, shared_parameters
 
+GAS_BATCH = 64  # rows that move the nodes at once
+
 
 def anchor_loss(features: Tensor, centroids: Tensor, variances: Tensor) -> Tensor:
     """(phi(z) - m)^T Lambda^-1 (phi(z) - m), for each node."""
@@ -109,8 +111,9 @@ class TOPIC(Addon):
         """Add nodes at these rows, fit them to the task, and give each its row and variance."""
         features, first = lesson.infer(lesson.rows).features, len(self.gas.centroids)
         self.gas.grow(features[torch.cat(seeds)])
-        for row in spread(torch.ones(len(features)), min(self.config.gas_steps, 20 * len(features))).tolist():
-            self.gas.adapt(features[row], first)
+        order = spread(torch.ones(len(features)), min(self.config.gas_steps, 20 * len(features)))
+        for rows in order.to(lesson.device).split(GAS_BATCH):
+            self.gas.adapt(features[rows], first)
         centroids = self.gas.centroids[first:]
         distances = torch.cdist(features, centroids)
         winners = distances.argmin(1)
@@ -125,4 +128,6 @@ class TOPIC(Addon):
 
 
 def _distances(a: Tensor, b: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(a[:, None] - b, dim=2)
+    """By a matrix product. The floor keeps the gradient finite between a node and its own row."""
+    squares = torch.addmm(a.square().sum(1, keepdim=True) + b.square().sum(1), a, b.T, alpha=-2)
+    return squares.clamp(min=1e-8).sqrt()

@@ -101,12 +101,22 @@ def test_a_gas_step_joins_exactly_the_nearest_two_and_old_edges_expire():
     gas = NeuralGas(rate=0.1, reach=2, lifetime=2)
     start = torch.tensor([[0.0], [10], [-10], [50]])
     gas.grow(start.clone())
-    gas.adapt(torch.tensor([4.0]))
+    gas.adapt(torch.tensor([[4.0]]))
     assert gas.ages.nonzero().tolist() == [[0, 1], [1, 0]]
     torch.testing.assert_close(gas.centroids, start + 0.1 * (-torch.arange(4)[:, None] / 2).exp() * (4 - start))
     for edges in ([[0, 1], [0, 2], [1, 0], [2, 0]], [[0, 2], [2, 0]]):
-        gas.adapt(torch.tensor([-3.0]))
+        gas.adapt(torch.tensor([[-3.0]]))
         assert gas.ages.nonzero().tolist() == edges
+
+
+def test_a_batch_of_one_row_repeated_moves_the_gas_as_its_steps_would():
+    together, in_turn = NeuralGas(0.1, 1, 9), NeuralGas(0.1, 1, 9)
+    for gas in together, in_turn:
+        gas.grow(torch.tensor([[0.0], [10], [-30]]))
+    together.adapt(torch.full((5, 1), 4.0), first_movable=1)
+    for _ in range(5):
+        in_turn.adapt(torch.tensor([[4.0]]), first_movable=1)
+    torch.testing.assert_close(together.state_dict(), in_turn.state_dict())
 
 
 def test_the_anchor_loss_has_its_closed_form():
