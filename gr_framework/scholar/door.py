@@ -14,7 +14,7 @@ from gr_framework.data.public import privately, public_shape, single_copies
 from gr_framework.devices import world_size
 from gr_framework.errors import ScholarError
 from gr_framework.randomness import seeded
-from gr_framework.scholar.rebuilding import Editable
+from gr_framework.scholar.base import ScholarBase
 from gr_framework.training.feeds import spread
 from gr_framework.training.monitor import Monitor
 from gr_framework.training.rows import Rows
@@ -34,7 +34,7 @@ def distinct_rows(x: Any, y: Any) -> tuple[Any, np.ndarray]:
     return (x, y) if kept.all() else (x[np.flatnonzero(kept)], y[kept])
 
 
-def released(rows: Rows, scholar: Editable, monitor: Monitor) -> Release:
+def released(rows: Rows, scholar: ScholarBase, monitor: Monitor) -> Release:
     """Drawn once for a task: two draws of noise for the same rows could be averaged."""
     assert scholar.privacy is not None
     check_private(scholar.classifier, scholar.encoder)
@@ -50,7 +50,7 @@ def released(rows: Rows, scholar: Editable, monitor: Monitor) -> Release:
     return fresh
 
 
-def _centre_so_far(scholar: Editable) -> Tensor | None:
+def _centre_so_far(scholar: ScholarBase) -> Tensor | None:
     """Where earlier tasks' samples lie. It is a first guess at the new rows' centre, and costs no budget."""
     if not (scholar.generator and scholar.syllabus.conditions):
         return None

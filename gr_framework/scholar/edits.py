@@ -18,10 +18,11 @@ from gr_framework.data.labels import Label, tidy
 from gr_framework.errors import ScholarError, unknown
 from gr_framework.registry import name_of
 from gr_framework.scholar.assembly import first_difference, fixed_options
-from gr_framework.scholar.rebuilding import Editable, rebuild
+from gr_framework.scholar.base import ScholarBase
+from gr_framework.scholar.rebuilding import rebuild
 
 
-def known_names(scholar: Editable, labels: Collection[Label]) -> list[str]:
+def known_names(scholar: ScholarBase, labels: Collection[Label]) -> list[str]:
     """These labels as the scholar spells them."""
     known = [str(label) for label in scholar.syllabus.outputs]
     names = [str(name) for name in respell([tidy(str(label)) for label in labels], known).values()]
@@ -30,7 +31,7 @@ def known_names(scholar: Editable, labels: Collection[Label]) -> list[str]:
     return names
 
 
-def forget(scholar: Editable, labels: Collection[Label]) -> bool:
+def forget(scholar: ScholarBase, labels: Collection[Label]) -> bool:
     names, conditions = known_names(scholar, labels), scholar.syllabus.conditions
     kept = [None if str(condition.label) in names else condition.label for condition in conditions]
     if all(label is None for label in kept):
@@ -47,7 +48,7 @@ def forget(scholar: Editable, labels: Collection[Label]) -> bool:
     return exact and not traces
 
 
-def rename(scholar: Editable, old: Label, new: Label) -> bool:
+def rename(scholar: ScholarBase, old: Label, new: Label) -> bool:
     (name,) = known_names(scholar, [old])
     if not (text := tidy(str(new))):
         raise ScholarError("the new name is empty; give the class a name")
@@ -59,7 +60,7 @@ def rename(scholar: Editable, old: Label, new: Label) -> bool:
 
 
 def merge(
-    first: Editable, second: Editable, skipped: Sequence[Collection[str]] = ((), ()), new_rows: bool = False
+    first: ScholarBase, second: ScholarBase, skipped: Sequence[Collection[str]] = ((), ()), new_rows: bool = False
 ) -> bool:
     """`first` takes in `second`. `skipped` has, for each, the classes whose rows the other has learned too."""
     first.privacy = merged_guarantee(first.privacy, second.privacy)
@@ -74,7 +75,7 @@ def merge(
     return rebuild([first, copy.deepcopy(second, {id(second.encoder): second.encoder})], labels)
 
 
-def spelled_like(scholar: Editable, model: Editable) -> dict[str, Label]:
+def spelled_like(scholar: ScholarBase, model: ScholarBase) -> dict[str, Label]:
     """Each of the scholar's classes as `model` has it, where only letter case sets them apart."""
     own, known = scholar.syllabus.outputs, {str(label): label for label in model.syllabus.outputs}
     names = respell(own, list(known))
@@ -88,7 +89,7 @@ def fitted_to_data(encoder: Encoder) -> list[Encoder]:
     return [member for member in own if type(member).fit is not Encoder.fit or type(member).learn is not Encoder.learn]
 
 
-def _require_alike(first: Editable, second: Editable) -> None:
+def _require_alike(first: ScholarBase, second: ScholarBase) -> None:
     ours, theirs = (_basis(scholar) for scholar in (first, second))
     if key := first_difference(ours, theirs):
         raise ScholarError(
@@ -100,7 +101,7 @@ def _require_alike(first: Editable, second: Editable) -> None:
         raise ScholarError("these scholars' encoders have different weights; train both on one pretrained encoder")
 
 
-def _basis(scholar: Editable) -> dict[str, object]:
+def _basis(scholar: ScholarBase) -> dict[str, object]:
     """What two scholars must share to be merged."""
     spec = scholar.spec
     assert spec is not None

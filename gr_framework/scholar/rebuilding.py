@@ -3,18 +3,13 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
-from gr_framework.components.addon import Addon
-from gr_framework.components.classifier import Classifier
-from gr_framework.components.encoder import Encoder
-from gr_framework.components.generator import Generator
 from gr_framework.components.lesson import Lesson
 from gr_framework.components.network import Network
 from gr_framework.components.raw import Raw
-from gr_framework.components.solver import Solver
 from gr_framework.console import warn
 from gr_framework.data.labels import Label
 from gr_framework.data.syllabus import Renumbering, Syllabus
@@ -23,7 +18,7 @@ from gr_framework.options import Training
 from gr_framework.randomness import seeded
 from gr_framework.registry import name_of
 from gr_framework.scholar.assembly import blank
-from gr_framework.scholar.checkpoint import Saveable
+from gr_framework.scholar.base import ScholarBase
 from gr_framework.training.monitor import Progress
 from gr_framework.training.rows import Rows
 
@@ -32,15 +27,7 @@ MOST_VALUES = 50_000_000
 MOST_TASKS = 5  # a fresh network trains for as many tasks' steps as the old one did, up to this
 
 
-class Editable(Saveable, Protocol):
-    encoder: Encoder
-    generator: Generator | None
-    solver: Solver
-    addons: list[Addon]
-    classifier: Classifier
-
-
-def rebuild(scholars: Sequence[Editable], labels: Sequence[Label | None]) -> bool:
+def rebuild(scholars: Sequence[ScholarBase], labels: Sequence[Label | None]) -> bool:
     """Make the first scholar hold the conditions of all, under these labels. The others are used up."""
     scholar, *others = scholars
     joined = Syllabus.joined([each.syllabus for each in scholars])
@@ -80,7 +67,7 @@ def rebuild(scholars: Sequence[Editable], labels: Sequence[Label | None]) -> boo
     return not stale
 
 
-def _require_editable(scholar: Editable, needs_samples: bool) -> None:
+def _require_editable(scholar: ScholarBase, needs_samples: bool) -> None:
     if keepers := [addon for addon in scholar.addons if addon.state_dict()]:
         reason = f"{name_of('addon', keepers[0])} keeps what it took from real rows"
     elif isinstance(scholar.solver, Network):
@@ -92,7 +79,7 @@ def _require_editable(scholar: Editable, needs_samples: bool) -> None:
     raise ScholarError(f"this edit needs the data, because {reason}; train again")
 
 
-def _draw(scholar: Editable, shares: torch.Tensor) -> Rows:
+def _draw(scholar: ScholarBase, shares: torch.Tensor) -> Rows:
     """Samples of each condition, in proportion to its share."""
     assert scholar.generator is not None
     each = min(SAMPLES, MOST_VALUES / scholar.classifier.spec.size / float(shares.sum()))
@@ -100,7 +87,7 @@ def _draw(scholar: Editable, shares: torch.Tensor) -> Rows:
     return Rows(scholar.generator.draw(conditions), conditions)
 
 
-def _standardise(scholar: Editable, new: Any, rows: Rows | None) -> Any:
+def _standardise(scholar: ScholarBase, new: Any, rows: Rows | None) -> Any:
     """Give the scholar another `Raw`, and bring its separable parts and these rows into the new units."""
     old: Any = scholar.encoder
     factor, offset = (old.scale / new.scale).float(), ((old.centre - new.centre) / new.scale).float()
@@ -111,7 +98,7 @@ def _standardise(scholar: Editable, new: Any, rows: Rows | None) -> Any:
     return rows and Rows(rows.x * factor + offset, rows.conditions)
 
 
-def _follow(scholar: Editable, others: Sequence[Editable], syllabus: Syllabus, change: Renumbering) -> None:
+def _follow(scholar: ScholarBase, others: Sequence[ScholarBase], syllabus: Syllabus, change: Renumbering) -> None:
     for role, part in scholar.parts.items():
         if part.separable:
             for other in others:
@@ -126,7 +113,7 @@ def _follow(scholar: Editable, others: Sequence[Editable], syllabus: Syllabus, c
         scholar.generator.calibrate_tones()
 
 
-def _relearn(scholar: Editable, roles: Sequence[str], rows: Rows) -> None:
+def _relearn(scholar: ScholarBase, roles: Sequence[str], rows: Rows) -> None:
     """Old weights keep traces of what is gone, so these parts start afresh. They learn all classes as one task."""
     classifier, syllabus = scholar.classifier, scholar.syllabus
     one_task = replace(syllabus, conditions=tuple(c._replace(task=0) for c in syllabus.conditions), tasks=1)

@@ -16,7 +16,7 @@ from gr_framework.components.release import Release
 from gr_framework.data.syllabus import Renumbering, Syllabus
 from gr_framework.devices import copy_from_first_rank
 from gr_framework.randomness import seeded
-from gr_framework.scholar.rebuilding import Editable
+from gr_framework.scholar.base import ScholarBase
 from gr_framework.training.monitor import Monitor
 from gr_framework.training.rows import Rows
 
@@ -24,7 +24,7 @@ FEWEST_SAMPLES, MOST_SAMPLES = 64, 2000  # of each class, in place of its privat
 
 
 def teach(
-    scholar: Editable, syllabus: Syllabus, task: Rows | Release, monitor: Monitor, encode: Callable[[Any], Tensor]
+    scholar: ScholarBase, syllabus: Syllabus, task: Rows | Release, monitor: Monitor, encode: Callable[[Any], Tensor]
 ) -> None:
     """`syllabus` has the task in it. Of private rows there is only their release, and the solver gets samples."""
     classifier, generator, solver = scholar.classifier, scholar.generator, scholar.solver
@@ -50,7 +50,7 @@ def teach(
         renumber(scholar, merged, merging)
 
 
-def renumber(scholar: Editable, syllabus: Syllabus, change: Renumbering) -> None:
+def renumber(scholar: ScholarBase, syllabus: Syllabus, change: Renumbering) -> None:
     with seeded(scholar.seed, syllabus.tasks, "renumber"):
         for part in _learners(scholar):
             part.renumber(change)
@@ -59,7 +59,7 @@ def renumber(scholar: Editable, syllabus: Syllabus, change: Renumbering) -> None
     scholar.classifier.syllabus = syllabus
 
 
-def _learners(scholar: Editable) -> list[Component]:
+def _learners(scholar: ScholarBase) -> list[Component]:
     return [part for part in scholar.parts.values() if not isinstance(part, Encoder)]
 
 

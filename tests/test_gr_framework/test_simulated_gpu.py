@@ -24,7 +24,7 @@ def gpu(monkeypatch):
 
     monkeypatch.setattr(loop._Learner, "step", without_waiting)
     monkeypatch.setattr(loop, "mixed_precision", lambda *_: contextlib.nullcontext())
-    monkeypatch.setattr("gr_framework.scholar.scholar.choose_device", lambda _: CUDA)
+    monkeypatch.setattr("gr_framework.scholar.base.choose_device", lambda _: CUDA)
     with mode:
         yield
 
