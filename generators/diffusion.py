@@ -21,6 +21,7 @@ class Diffusion(NeuralGenerator):
         depth: PositiveInt | None = None
         channels: Listed[PositiveInt] = Field((32, 48), min_length=1)
         patch: PositiveInt = 2
+        predicts: Literal["v", "clean"] = "v"  # for a UNet; a narrow one cannot carry the noise through, as v needs
         sampler: Literal["ddim", "dpm-solver"] = "ddim"
         sampling_steps: int = Field(10, ge=1, le=TIMESTEPS // 2)
         guidance: NonNegativeFloat = 1.0
@@ -99,7 +100,7 @@ class Diffusion(NeuralGenerator):
     def _denoise(self, x: Tensor, timesteps: Tensor, conditions: Tensor) -> Tensor:
         """The predicted clean rows."""
         output = self.denoiser(x, timesteps, conditions if self.conditional else torch.full_like(conditions, -1))
-        if self.config.denoiser == "light":  # too narrow to carry the input through, as predicting v needs
+        if self.config.denoiser == "light" or self.config.predicts == "clean":
             return output
         signal, noise = self._levels(timesteps)
         return signal * x - noise * output

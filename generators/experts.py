@@ -16,7 +16,7 @@ class Experts(nn.Module):
         return len(getattr(self, "weights", ()))
 
     def add(self, network: nn.Module) -> None:
-        added = nn.utils.parameters_to_vector(network.parameters()).detach()[None]
+        added = torch.cat([parameter.detach().flatten() for parameter in network.parameters()])[None]
         self.register_buffer("weights", torch.cat([self.weights, added]) if len(self) else added)
 
     def keep(self, conditions: Tensor) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Literal
 
+import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
@@ -47,6 +48,7 @@ class Reader(nn.Module):
             self.front = nn.Sequential(
                 nn.Conv2d(spec.shape[0], wide, 3, 2, 1), activation, nn.Conv2d(wide, 2 * wide, 3, 2, 1), activation
             )
+            self.to(memory_format=torch.channels_last)
         self.dense = Dense([size, *reversed(design.hidden), outputs], conditional, activation)
 
     def forward(self, x: Tensor, conditions: Tensor) -> Tensor:
@@ -68,10 +70,11 @@ class Writer(nn.Module):
                 activation,
                 nn.ConvTranspose2d(wide, spec.shape[0], 4, 2, 1),
             )
+            self.to(memory_format=torch.channels_last)
         self.dense = Dense([design.latent, *design.hidden, math.prod(self.coarse)], conditional, activation)
 
     def forward(self, z: Tensor, conditions: Tensor) -> Tensor:
-        x = self.back(self.dense(z, conditions).view(-1, *self.coarse))
+        x = self.back(self.dense(z, conditions).view(-1, *self.coarse)).contiguous()
         return x if x.shape[1:] == self.spec.shape else x[..., : self.spec.shape[1], : self.spec.shape[2]]
 
 

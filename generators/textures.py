@@ -7,10 +7,11 @@ from torch.nn import functional as F
 from gr_framework import DataSpec, ScholarError, as_float
 
 SIDE = 5  # of a patch
+STRIDE = 3  # odd, or a decoder that doubles its grid could answer with a checkerboard
 FILTERS = 96
 CELLS = 4  # along each side; within a cell, it does not matter where a texture lies
 IMAGES = 256  # that the patches come from
-FLOOR = 1e-3  # a variance below which whitening does not amplify
+FLOOR = 1e-2  # a variance below which whitening does not amplify
 THRESHOLD = 0.5  # in standard deviations of a filter's response
 
 
@@ -35,8 +36,8 @@ class Textures:
 
     def __call__(self, x: Tensor) -> Tensor:
         """(n, *shape) -> (n, features). A blurred image has less of nearly every one."""
-        responses = F.conv2d(x.contiguous(memory_format=torch.channels_last), self.filters, self.bias, stride=2)
-        return F.adaptive_avg_pool2d((responses.abs() - THRESHOLD).relu(), CELLS).flatten(1).float()
+        responses = F.conv2d(x.contiguous(memory_format=torch.channels_last), self.filters, self.bias, STRIDE)
+        return F.adaptive_avg_pool2d((responses - THRESHOLD).relu_(), CELLS).flatten(1).float()
 
 
 def class_gaps(real: Tensor, fake: Tensor, conditions: Tensor) -> Tensor:

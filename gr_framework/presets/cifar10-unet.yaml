@@ -5,6 +5,7 @@ diffusion:
   channels: [128, 256, 256]
   depth: 2
   patch: 1
+  predicts: v
   steps: 30000
   batch_size: 128
   old_batch_size: 128

@@ -20,8 +20,9 @@ vae:
   channels: 32
   hidden: [256]
   latent: 64
+  beta: 0.2
   feature_loss: 1
-  steps: 1000
+  steps: 700
   batch_size: 64
   old_batch_size: 32
   lr: 2e-3
@@ -29,26 +30,25 @@ vae:
   mixed_precision: true
 gan:
   network: conv
-  channels: 32
+  channels: 24
   hidden: [256]
   critic_hidden: [128]
   latent: 64
-  loss: minimax
-  critic_steps: 1
+  critic_steps: 2
   feature_loss: 30
-  steps: 1000
-  old_batch_size: 32
+  steps: 700
+  batch_size: 32
   lr: 1e-3
   mixed_precision: true
 diffusion:
   denoiser: unet
   channels: [48, 64]
   patch: 4
-  steps: 700
+  predicts: clean
+  steps: 600
   batch_size: 32
   old_batch_size: 16
-  lr: 3e-3
-  sampling_steps: 6
+  sampling_steps: 5
   distill_pool: 512
   mixed_precision: true
 inversion: {steps: 250, batch_size: 32, mixed_precision: true}
