@@ -57,6 +57,13 @@ class PrivateMixture(Generator):
         new = lesson.release or release(lesson.rows, self.spec)
         self._add(Release(*(part.to(lesson.device) for part in new)))
 
+    def likely_centre(self) -> Tensor | None:
+        if not len(self.counts):
+            return None
+        shares = self.counts / self.counts.sum()
+        centre, noise = shares @ self.means, shares.square() @ self.mean_noise
+        return (centre * (1 - noise / centre.square().mean().clamp(min=1e-30)).clamp(min=0)).cpu()
+
     def absorb(self, other: Self) -> None:
         self._add(Release(*(getattr(other, name) for name in Release._fields)))
 

@@ -33,6 +33,10 @@ class Generator(Sampler, ABC):
     def follow(self, classifier: Classifier) -> None:
         """For one that `follows_solver`: called once the networks are built, and after the solver has learned."""
 
+    def likely_centre(self) -> torch.Tensor | None:
+        """If it `takes_release`: where the next task's rows may lie, flattened. A good guess saves noise."""
+        return None
+
     def renumber(self, change: Renumbering) -> None:
         raise ScholarError(f"{type(self).__name__} cannot drop a class, because it has no `renumber`")
 

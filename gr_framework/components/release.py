@@ -50,7 +50,7 @@ def release(rows: Rows, spec: DataSpec, multiplier: float = 0.0, guess: Tensor |
     guess = torch.zeros(size) if guess is None else guess
     x = as_float(rows.x).flatten(1).cpu().double() - guess
     classes = rows.conditions.cpu().unique(return_inverse=True)[1]
-    counts = noisy(classes.bincount(), budget.spend(COUNTS, 1)).round().clamp(min=1)
+    counts = _counts(classes, budget)
     # The noise in a typical class's mean, beside the length of a row. The more there is, the more clipping pays.
     strain = multiplier * size**0.5 / float(counts.mean())
     kept = 1 - min(CLIPPING * strain, MOST_CLIPPED)
@@ -90,6 +90,13 @@ def principal_axes(covariance: Tensor, blur: float) -> Tensor:
     values = values - 2 * noise * (gaps / (gaps.square() + 4 * noise + 1e-30)).sum(1)
     values, vectors = torch.linalg.eigh(vectors * values @ vectors.T + diagonal)
     return (vectors * values.clamp(min=0).sqrt()).T.flip(0)
+
+
+def _counts(classes: Tensor, budget: Budget) -> Tensor:
+    """Sums are divided by these, so none may be small by chance."""
+    deviation = budget.spend(COUNTS, 1)
+    counts = noisy(classes.bincount(), deviation)
+    return (counts.mean() + _shrunk(counts[None] - counts.mean(), deviation**2)[0]).clamp(min=max(deviation, 1)).round()
 
 
 def _radius(x: Tensor, bound: float, kept: float, budget: Budget, otherwise: float) -> float:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from gr_framework.components.noise import noise_multiplier
 from gr_framework.components.privacy import check_private
@@ -13,14 +12,11 @@ from gr_framework.data.objects import labelled
 from gr_framework.data.public import privately, public_shape, single_copies
 from gr_framework.devices import world_size
 from gr_framework.errors import ScholarError
-from gr_framework.randomness import seeded
 from gr_framework.scholar.base import ScholarBase
-from gr_framework.training.feeds import spread
 from gr_framework.training.monitor import Monitor
 from gr_framework.training.rows import Rows
 
 RELEASE = "release"  # the phase under which a monitor keeps it
-SAMPLES = 512
 
 
 def distinct_rows(x: Any, y: Any) -> tuple[Any, np.ndarray]:
@@ -36,7 +32,7 @@ def distinct_rows(x: Any, y: Any) -> tuple[Any, np.ndarray]:
 
 def released(rows: Rows, scholar: ScholarBase, monitor: Monitor) -> Release:
     """Drawn once for a task: two draws of noise for the same rows could be averaged."""
-    assert scholar.privacy is not None
+    assert scholar.privacy and scholar.generator
     check_private(scholar.classifier, scholar.encoder)
     if world_size() > 1:
         raise ScholarError("each process would draw its own noise for the same rows; train a private run in one")
@@ -45,15 +41,6 @@ def released(rows: Rows, scholar: ScholarBase, monitor: Monitor) -> Release:
             raise ScholarError("the classes have changed since this task was interrupted; choose another --out")
         return Release(**earlier)
     multiplier = noise_multiplier(scholar.privacy.epsilon, scholar.privacy.delta)
-    fresh = release(rows, scholar.classifier.spec, multiplier, _centre_so_far(scholar))
+    fresh = release(rows, scholar.classifier.spec, multiplier, scholar.generator.likely_centre())
     monitor.on_state(RELEASE, fresh._asdict(), finished=True)
     return fresh
-
-
-def _centre_so_far(scholar: ScholarBase) -> Tensor | None:
-    """Where earlier tasks' samples lie. It is a first guess at the new rows' centre, and costs no budget."""
-    if not (scholar.generator and scholar.syllabus.conditions):
-        return None
-    with seeded(scholar.seed, "centre"):
-        conditions = spread(scholar.syllabus.mass, SAMPLES).to(scholar.syllabus.device)
-        return scholar.generator.draw(conditions).flatten(1).mean(0).cpu()

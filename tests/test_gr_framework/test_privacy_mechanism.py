@@ -85,6 +85,12 @@ def test_without_noise_a_release_has_the_classes_means_and_covariances():
         torch.testing.assert_close(axes.T @ axes, x.T.cov(correction=0))
 
 
+def test_no_class_is_counted_as_tiny_by_chance():
+    """Its mean would be huge, and would lead the next task's first guess astray."""
+    rows = Rows(torch.zeros(900, 6), torch.arange(900) % 30)
+    assert release(rows, SPEC, multiplier=4).counts.min() > 20
+
+
 def test_cleaning_brings_a_noisy_covariance_much_nearer_the_truth():
     torch.manual_seed(0)
     axes, noise = torch.randn(3, 200), torch.randn(200, 200)
