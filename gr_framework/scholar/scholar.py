@@ -20,9 +20,7 @@ from gr_framework.devices import full_width_products
 from gr_framework.errors import ScholarError, unknown
 from gr_framework.randomness import seeded
 from gr_framework.scholar import checkpoint, door, edits, outside, teaching
-from gr_framework.scholar.assembly import (
-    memory_errors,
-)
+from gr_framework.scholar.assembly import memory_errors
 from gr_framework.scholar.base import ScholarBase
 from gr_framework.scholar.results import Images, Predictions
 from gr_framework.training.feeds import spread
