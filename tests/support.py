@@ -32,6 +32,7 @@ TINY = {
     "bic": {"budget": 40, "generated_per_class": 20},
     "icarl": {"budget": 40},
     "rehearsal": {"budget": 40},
+    "experts": {"hidden": 16, "steps": 12, "batch_size": 16},
     "ranpac": {"features": 96},
 }
 GENERATORS = list(registry.installed("generator"))

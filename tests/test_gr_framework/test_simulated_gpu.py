@@ -57,7 +57,7 @@ def test_addons(gpu, tmp_path, name):
     live_a_life(tiny_scholar(None, [addon], quick_solver("cnn"), scenario=addon.scenarios[0]), tmp_path)
 
 
-@pytest.mark.parametrize("name", ["bayes", "nearest-mean", "ranpac"])
+@pytest.mark.parametrize("name", ["bayes", "nearest-mean", "ranpac", "experts"])
 def test_closed_forms(gpu, tmp_path, name):
     live_a_life(tiny_scholar("mixture", solver=name), tmp_path).forget([0])
 
