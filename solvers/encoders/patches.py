@@ -6,9 +6,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gr_framework import DataSpec, Encoder, Inputs, ScholarError, as_float, in_batches
+from solvers.encoders.pieces import in_pieces
 
 MOST_IMAGES = 2500  # that the fit looks at
 PATCHES_PER_FILTER = 64
+CACHED_MATCHES = 2**20
 
 
 def principal_components(rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -60,7 +62,7 @@ class Patches(Encoder):
     def fit(self, x: Inputs) -> None:
         images = torch.cat(list(in_batches(x[torch.randperm(len(x))[:MOST_IMAGES]], 256))).to(self.windows.device)
         self._fit_dictionary(as_float(images))
-        self._fit_projection(torch.cat([self._pooled(as_float(batch)) for batch in images.split(16)]))
+        self._fit_projection(torch.cat([self._pooled(as_float(batch)) for batch in images.split(64)]))
 
     def forward(self, x: Tensor) -> Tensor:
         return self._rotated(self._pooled(x)).index_select(1, self.kept) * self.scale
@@ -96,6 +98,9 @@ class Patches(Encoder):
 
     def _pooled(self, x: Tensor) -> Tensor:
         """(n, cells^2, 2 * filters): how much of each filter, and of its negative, each cell holds."""
+        return in_pieces(self._matched, x, CACHED_MATCHES / (self.windows.shape[1] * self.config.filters))
+
+    def _matched(self, x: Tensor) -> Tensor:
         views, threshold = [], self.config.threshold
         for view in (x, x.flip(3)) if self.config.flip else (x,):
             white = F.conv2d(view, self.whitening, self.offset).flatten(2).mT.contiguous()

@@ -8,13 +8,14 @@ from torch.nn import functional as F
 
 from gr_framework import DataSpec, Encoder, Inputs, ScholarError, mixed_precision
 from solvers.encoders.int8 import Int8Linear, round_linear_layers
+from solvers.encoders.pieces import in_pieces
 from solvers.encoders.vit import block_features, is_plain_vit
 
 FULL_SIDE = 224
 GROWTH = 0.3  # the side grows as this power of a small image's: 32 px is enlarged to 126, and 64 px to 154
 MOST_OBLONG = 3
 EARLY_WEIGHT = 0.7  # earlier blocks vary mostly with colour and texture, and less with the class
-CACHED_PIXELS = 4 * FULL_SIDE**2  # for each thread: the activations of more spill out of a CPU's cache
+CACHED_PIXELS = 4 * FULL_SIDE**2
 
 
 class Timm(Encoder):
@@ -76,10 +77,7 @@ class Timm(Encoder):
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[1:] != self.shape:
             x = F.interpolate(x, self.shape[1:], mode="bicubic", antialias=True).clamp(0, 1)
-        if not x.is_cpu or torch.compiler.is_exporting():
-            return self._features(x)
-        piece = math.ceil(torch.get_num_threads() * CACHED_PIXELS / math.prod(self.shape[1:]))
-        return torch.cat([self._features(images) for images in x.split(piece)])
+        return in_pieces(self._features, x, CACHED_PIXELS / math.prod(self.shape[1:]))
 
     def condense(self, features: Tensor) -> Tensor:
         """A transformer's blocks write to one stream, so their features can be added up."""
