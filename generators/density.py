@@ -3,32 +3,38 @@
 from functools import cached_property
 
 import torch
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional as F
 
 from generators.catalogue import Catalogue
+from gr_framework import Options
 
 # Chosen on held-out photographs, drawings, sentence embeddings and tables.
 FEW_FEATURES = 40  # a covariance of fewer is well measured, so it needs less shrinking and less caution
-OWN_AXES = 0.1  # the weight of a Gaussian's own axes beside the pooled covariance
 TYPICALITY = 0.02  # the variance of how strongly a row shows its class, along the line from the centre
-MEAN_NOISE = 0.2  # a mean of n rows is misplaced, so distances to it are divided by 1 + this / n
 SHARPNESS = 1.45
 OFF_SPAN = 0.05  # for strangeness: the weight of the directions in which no two means differ
+
+
+class DensityOptions(Options):
+    shrinkage: float = Field(1.0, ge=1e-3)  # how much of a sphere is added to the pooled covariance
+    own_axes: NonNegativeFloat = 0.1  # the weight of a Gaussian's own axes beside that covariance
+    mean_noise: float = Field(0.2, gt=-1)  # distances to a mean of n rows are divided by 1 + this / n
 
 
 class Density:
     """Works in the space in which the pooled covariance is the identity and the means' centre is the origin."""
 
-    def __init__(self, catalogue: Catalogue, within: Tensor, shrinkage: float, standardised: bool) -> None:
+    def __init__(self, catalogue: Catalogue, within: Tensor, settings: DensityOptions, standardised: bool) -> None:
         shares = catalogue.shares.float()
         self.centre = shares @ catalogue.means / shares.sum()
         units = _units(catalogue, self.centre) if standardised else torch.ones_like(self.centre)
         between = ((catalogue.means - self.centre) / units).square().mean(0)
-        self.whitening = _whitening(within / units.outer(units), between, shrinkage) / units[:, None]
+        self.whitening = _whitening(within / units.outer(units), between, settings.shrinkage) / units[:, None]
         self.means = (catalogue.means - self.centre) @ self.whitening
-        self.widths = 1 + MEAN_NOISE / catalogue.sizes
-        self.axes, self.log_determinants = _inverted(self._extra_axes(catalogue))
+        self.widths = 1 + settings.mean_noise / catalogue.sizes
+        self.axes, self.log_determinants = _inverted(self._extra_axes(catalogue, settings.own_axes))
         self.offsets = (self.axes * self.means[:, None]).sum(2)
         self.members, self.log_shares = _members(catalogue.conditions, shares)
         # Real rows stray towards other classes far more often than Gaussians do, in proportion to the gaps.
@@ -55,10 +61,10 @@ class Density:
         mahalanobis = (_squared_gaps(z, self.means) - along.square().sum(2)).clamp(min=0)
         return mahalanobis / self.widths + self.log_determinants
 
-    def _extra_axes(self, catalogue: Catalogue) -> Tensor:
+    def _extra_axes(self, catalogue: Catalogue, weight: float) -> Tensor:
         """(Gaussians, rank, features): the U for which each covariance is I + U.T @ U."""
         positions, present = catalogue.padded(int(catalogue.ranks.max()))
-        own = (catalogue.axes @ self.whitening)[positions].mul_(OWN_AXES**0.5 * present[..., None])
+        own = (catalogue.axes @ self.whitening)[positions].mul_(weight**0.5 * present[..., None])
         return torch.cat([own, TYPICALITY**0.5 * self.means[:, None]], dim=1)
 
     @cached_property

@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import Any, Self
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 from torch.nn import functional as F
 
 from generators.catalogue import Catalogue, take_format_1
 from generators.clusters import cluster_members
-from generators.density import Density
+from generators.density import Density, DensityOptions
 from generators.gaussians import Gaussian, fingerprints, in_own_units, reduce, rescaled, summarise
 from gr_framework import (
     DataSpec,
@@ -43,12 +43,11 @@ def posterior_mean(mean: Tensor, rows: int, within: Tensor, centre: Tensor, betw
 class Mixture(Generator):
     """Low-rank Gaussians on k-means clusters: the fast back end."""
 
-    class Config(Generator.Config):
+    class Config(DensityOptions, Generator.Config):
         clusters: PositiveInt = 40
         rank: NonNegativeInt = 14
         rows_per_cluster: PositiveInt = 30  # small classes get fewer clusters
         shared: Fraction = 0.0  # in samples, the weight of the covariance pooled over all classes
-        shrinkage: float = Field(1.0, ge=1e-3)  # in the likelihood, how much of a sphere is added to that covariance
         borrow: bool = False  # draws the means of small classes towards the span of earlier ones
         temperature: PositiveFloat = 1.0
 
@@ -212,4 +211,4 @@ class Mixture(Generator):
         within = self._scatter().float() / (self.catalogue.sizes - 1).sum().clamp(min=1)
         if self.spec.pixels:  # whitening would blow up the patterns that strokes and edges seldom make
             within = within.diagonal().mean().expand(len(within)).diag()
-        return Density(self.catalogue, within, self.config.shrinkage, self.spec.standardised)
+        return Density(self.catalogue, within, self.config, self.spec.standardised)

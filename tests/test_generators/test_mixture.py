@@ -146,10 +146,9 @@ def test_forgetting_a_class_of_a_released_scholar_drops_its_pooled_scatter(tmp_p
     torch.testing.assert_close(spread, (kept[0] + kept.mean(0)) / 2, rtol=0.15, atol=0)
 
 
-def test_the_likelihood_follows_from_dense_gaussians(monkeypatch):
-    monkeypatch.setattr(density, "MEAN_NOISE", 0)
+def test_the_likelihood_follows_from_dense_gaussians():
     x, y = blobs(30, 12, 3)
-    scholar = learned(x, y)
+    scholar = learned(x, y, own_axes=0.3, mean_noise=0)
     rows, gaussians = scholar.encode(x).values, [each for (each,) in scholar.generator.catalogue.read()]
     pooled = sum(each.rows * (each.axes.T @ each.axes + each.residual.diag()) for each in gaussians) / (45 - 3)
     between, centre = torch.var_mean(torch.stack([each.mean for each in gaussians]), 0, correction=0)
@@ -159,7 +158,7 @@ def test_the_likelihood_follows_from_dense_gaussians(monkeypatch):
     pooled += 12 / (12 + density.FEW_FEATURES) * (pooled.diag() / target).mean() * target.diag()
     for each in gaussians:
         line = each.mean - centre
-        covariance = pooled + density.OWN_AXES * each.axes.T @ each.axes + density.TYPICALITY * line.outer(line)
+        covariance = pooled + 0.3 * each.axes.T @ each.axes + density.TYPICALITY * line.outer(line)
         peak = MultivariateNormal(centre, pooled).log_prob(centre)
         expected.append(-(1 + 2 * (peak - MultivariateNormal(each.mean, covariance).log_prob(rows))).sqrt())
     ratios = scholar.generator.log_likelihood(rows) / torch.stack(expected, dim=1)
