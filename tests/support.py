@@ -27,7 +27,7 @@ TINY = {
     "resnet": {"channels": (4, 8), "steps": 12, "batch_size": 16},
     "quick-resnet": {"channels": (4, 8), "steps": 12, "batch_size": 16},
     "patches": {"size": 3, "filters": 8, "cells": 3, "features": 24},
-    "trained": {"channels": (32,), "steps": 30, "batch_size": 16},
+    "trained": {"channels": (32,), "side": 8, "cells": 2, "features": 24, "steps": 30, "batch_size": 16},
     "topic": {"nodes": 20, "gas_steps": 60},
     "bic": {"budget": 40, "generated_per_class": 20},
     "icarl": {"budget": 40},

@@ -81,6 +81,13 @@ def _with_private_generator(run: RunOptions, flags: Settings, objects: Objects) 
     return run.model_copy(update={"generator": form or run.generator})
 
 
+def fits_encoder(encoder: Any) -> bool:
+    """Whether there is an encoder, given by names or as objects, and none of it is pretrained."""
+    listed = split_commas(encoder) if isinstance(encoder, str | list | tuple) else [encoder]
+    members: list[Any] = [registry.find("encoder", each) if isinstance(each, str) else each for each in listed]
+    return bool(members) and not any(getattr(each, "public", True) or each.invertible for each in members)
+
+
 def _find(kind: registry.Kind, name: str, objects: Objects) -> Any:
     return type(objects[name]) if name in objects else registry.find(kind, name)
 

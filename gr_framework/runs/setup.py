@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from gr_framework.components.privacy import check_continued
-from gr_framework.config.resolution import needs_images, resolve
+from gr_framework.config.resolution import fits_encoder, needs_images, resolve
 from gr_framework.config.schema import Config, DataOptions
 from gr_framework.config.settings import Settings, is_none, merged, preset_layers, read_config
 from gr_framework.data.cache import content_key
@@ -161,6 +161,8 @@ def _choose_preset(source: Source, options: DataOptions, given: Settings) -> tup
     photos = "photos", "images are replayed as an encoder's features"
     if _wants_colour_pixels(channels, sides, options, given):
         return "colour-pixels", "small colour images are replayed as pixels"
+    if fits_encoder(given.get("encoder")):
+        return "grey-features" if channels == 1 else "colour-features", "the encoder learns from the first task"
     if "encoder" in given:
         return ("pixels", "images are replayed as pixels") if is_none(given["encoder"]) else photos
     if options.moves_pixels or ("solver" in given and needs_images(given["solver"])):

@@ -18,6 +18,8 @@ FEW = {
     "distill_pool": 2,
     "gas_steps": 20,
     "filters": 8,
+    "features": 24,
+    "cells": 1,
     "pool": 8,
     "mixed_precision": False,  # very slow on a CPU
 }

@@ -3,10 +3,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import TINY, accuracy_on, digits, make, same_state, taught, tiny_scholar
+from support import accuracy_on, digits, make, same_state, taught, tiny_scholar
 
 from gr_framework import DataSpec, Scholar, ScholarError
+from gr_framework.runs.setup import set_up
 from gr_framework.scholar import encoding
+from solvers.encoders.trained import Apprentice
 from solvers.quick_resnet import Whitening
 
 
@@ -28,10 +30,34 @@ def test_with_flip_an_image_and_its_mirror_get_the_same_features(name):
     torch.testing.assert_close(scholar.encode(x).values, scholar.encode(x[..., ::-1]).values)
 
 
-def test_the_trained_encoder_is_the_solver_that_the_first_task_gives():
-    encoded = taught(tiny_scholar(encoder=make("encoder", "trained"), seed=3), (0, 1))
-    direct = taught(tiny_scholar(solver=make("solver", "quick-resnet", **TINY["trained"]), seed=3), (0, 1))
-    assert same_state(encoded.encoder.body, direct.solver.body)
+def test_each_turn_of_a_class_is_learned_as_a_class_of_its_own():
+    network = Apprentice(channels=(32,), turns=True, steps=150, batch_size=32, lr=1e-2)
+    solver, x = taught(tiny_scholar(solver=network), (2, 7)).solver, torch.tensor(digits(2, 7, each=10)[0])
+    for turn in range(4):
+        logits = solver.head(solver.body(x[:, None].rot90(turn, (2, 3)) / 255).mean((2, 3)))
+        assert (logits.argmax(1) == 2 * turn + torch.arange(20) // 10).float().mean() >= 0.9
+
+
+def test_trained_features_are_uncorrelated_on_the_first_task():
+    scholar = taught(tiny_scholar(encoder=make("encoder", "trained", steps=2, mixed_precision=False)), (0, 1))
+    features = scholar.encode(digits(0, 1)[0]).values
+    covariance = features.T.cov(correction=0)
+    torch.testing.assert_close(covariance, covariance.diagonal().diag(), atol=1e-3, rtol=0)
+    assert covariance.diagonal().mean() == pytest.approx(1, abs=0.05)
+
+
+def test_oblong_images_cannot_be_turned_at_their_own_shape():
+    with pytest.raises(ScholarError, match=r"set trained\.side"):
+        make("encoder", "trained", side=None).build(DataSpec((3, 8, 12), pixels=True))
+
+
+@pytest.mark.parametrize(
+    ("channels", "encoder", "preset"),
+    [(1, "patches", "grey-features"), (3, "patches,trained", "colour-features"), (3, "timm,patches", "photos")],
+)
+def test_the_encoder_chooses_the_preset(channels, encoder, preset):
+    x = np.random.default_rng(0).integers(256, size=(20, channels, 8, 8), dtype=np.uint8)
+    assert set_up({"data": (x, np.arange(20) % 2), "encoder": encoder}).config.run.preset == preset
 
 
 @given(st.sampled_from([1, 3]), st.integers(3, 9), st.integers(3, 9), st.integers(1, 4), st.booleans())
