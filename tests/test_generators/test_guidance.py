@@ -43,7 +43,7 @@ def test_textures_mind_blur_more_than_position():
         textures = Textures(x)
     shifted, blurred = x.roll(2, 3), F.avg_pool2d(x, 3, 1, 1, count_include_pad=False)
     assert (shifted - x).norm() > (blurred - x).norm()
-    assert textures(shifted).mean() == pytest.approx(textures(x).mean(), rel=0.1)
+    assert textures(shifted).mean().item() == pytest.approx(textures(x).mean().item(), rel=0.1)
     assert textures(blurred).mean() < 0.3 * textures(x).mean()
 
 
