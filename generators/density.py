@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from generators.catalogue import Catalogue
-from gr_framework import Options
+from gr_framework import DataSpec, Options
 
 # Chosen on held-out photographs, drawings, sentence embeddings and tables.
 FEW_FEATURES = 40  # a covariance of fewer is well measured, so it needs less shrinking and less caution
@@ -26,11 +26,13 @@ class DensityOptions(Options):
 class Density:
     """Works in the space in which the pooled covariance is the identity and the means' centre is the origin."""
 
-    def __init__(self, catalogue: Catalogue, within: Tensor, settings: DensityOptions, standardised: bool) -> None:
+    def __init__(self, catalogue: Catalogue, within: Tensor, settings: DensityOptions, spec: DataSpec) -> None:
         shares = catalogue.shares.float()
         self.centre = shares @ catalogue.means / shares.sum()
-        units = _units(catalogue, self.centre) if standardised else torch.ones_like(self.centre)
+        units = _units(catalogue, self.centre) if spec.standardised else torch.ones_like(self.centre)
         between = ((catalogue.means - self.centre) / units).square().mean(0)
+        if spec.pixels:  # a sphere, since whitening would blow up the patterns that strokes and edges seldom make
+            within, between = within.diagonal().mean().expand_as(between).diag(), between.mean().expand_as(between)
         self.whitening = _whitening(within / units.outer(units), between, settings.shrinkage) / units[:, None]
         self.means = (catalogue.means - self.centre) @ self.whitening
         self.widths = 1 + settings.mean_noise / catalogue.sizes

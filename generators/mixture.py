@@ -209,6 +209,4 @@ class Mixture(Generator):
     def _density(self) -> Density:
         self._require_poolable("use an encoder, or another --solver")
         within = self._scatter().float() / (self.catalogue.sizes - 1).sum().clamp(min=1)
-        if self.spec.pixels:  # whitening would blow up the patterns that strokes and edges seldom make
-            within = within.diagonal().mean().expand(len(within)).diag()
-        return Density(self.catalogue, within, self.config, self.spec.standardised)
+        return Density(self.catalogue, within, self.config, self.spec)
