@@ -24,6 +24,7 @@ from gr_framework import (
 FOLDS = 8
 ENOUGH_SCORES = 400  # no more folds are held out once the threshold of novelty rests on this many rows
 FADING = 2  # earlier scores came from a smaller model: they weigh as this power of its share of the rows
+FEW_ROWS, MANY_FEATURES = 200, 100
 DOUBT, LEAST_DOUBT = 0.11, 1e-3
 PIECE = 256
 
@@ -103,11 +104,25 @@ class Bayes(ClosedFormSolver):
 
 
 def _folds(lesson: Lesson) -> Iterator[Tensor]:
-    """Positions of rows to hold out: runs of neighbours, which are often alike. No class loses its only row."""
+    """Positions of rows to hold out. No class loses its only row."""
     syllabus, groups = lesson.syllabus, lesson.rows.groups()
     known = (syllabus.output_of[syllabus.old_conditions :] < syllabus.old_outputs).tolist()
-    runs = [group.tensor_split(FOLDS) for group, old in zip(groups, known, strict=True) if old or len(group) > 1]
-    return (held for held in map(torch.cat, zip(*runs, strict=True)) if len(held))
+    groups = [group for group, old in zip(groups, known, strict=True) if old or len(group) > 1]
+    for fold in range(FOLDS if groups else 0):
+        if len(held := torch.cat([group[_alike(lesson.rows.x[group], fold)] for group in groups])):
+            yield held
+
+
+def _alike(rows: Tensor, fold: int) -> Tensor:
+    """Rows of a class that may have been taken together, so that none is scored beside its near-copy.
+
+    A few rows of many features show it by their distances. Otherwise, neighbours in the data are the best guess.
+    """
+    run = torch.arange(len(rows), device=rows.device).tensor_split(FOLDS)[fold]
+    if len(rows) > FEW_ROWS or rows[0].numel() < MANY_FEATURES or not len(run):
+        return run
+    x = as_float(rows).flatten(1)
+    return (x - x[run[0]]).norm(dim=1).argsort()[: max(1, len(x) // 2)]
 
 
 def _without(lesson: Lesson, held: Tensor) -> Classifier:

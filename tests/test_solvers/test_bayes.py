@@ -66,6 +66,16 @@ def test_novelty_raises_the_stated_share_of_false_alarms_and_finds_new_classes(t
     assert (scholar.novelty(x[y >= 12]) > 0.95).float().mean() > 0.9
 
 
+def test_bursts_of_near_copies_do_not_make_every_new_row_look_strange():
+    torch.manual_seed(0)
+    means, y = torch.randn(10, 200), torch.arange(10).repeat(8)
+    scenes = means[y] + 0.5 * torch.randn(80, 200)
+    scholar = bayes(Mixture(clusters=1, rank=32))
+    scholar.learn(scenes.repeat(4, 1) + 0.1 * torch.randn(320, 200), y.repeat(4))
+    assert (scholar.novelty(means[y] + 0.5 * torch.randn(80, 200)) > 0.95).float().mean() < 0.15
+    assert (scholar.novelty(torch.randn(80, 200)) > 0.95).all()
+
+
 def test_any_likelihood_gives_bayes_rule_with_a_returning_class_as_a_mixture():
     torch.manual_seed(0)
     x, scholar = torch.randn(60, 3), bayes(Spheres())
