@@ -18,6 +18,11 @@ def noise_multiplier(epsilon: float, delta: float) -> float:
     return 1 / brentq(lambda mu: delta_eps_mu(eps=epsilon, mu=mu) - delta, 1e-6, 100)
 
 
+def greatest_auc(epsilon: float, delta: float) -> float:
+    """What the best attack can reach on average, in telling whether a row was in a release."""
+    return (1 + math.erf(0.5 / noise_multiplier(epsilon, delta))) / 2
+
+
 def entropy_normal(shape: torch.Size) -> Tensor:
     """Standard normal numbers from the operating system. A seed is in every run's config, so it would undo them."""
     bits = np.frombuffer(os.urandom(8 * math.prod(shape)), np.uint64) >> np.uint64(12)

@@ -60,6 +60,8 @@ def audit_note(audit: Json) -> str:
         notes.append(
             f"If the {audit['unseen']} rows were collected in another way, that difference counts as a leak too."
         )
+    if "allowed" in audit:
+        notes.append(f"Between rows that were collected alike, the guarantee allows up to {audit['allowed']:.2f}.")
     if audit["left_out"]:
         notes.append(
             f"{audit['left_out']} of the classes are left out, since they have no unseen rows; small classes leak most."

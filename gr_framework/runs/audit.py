@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from gr_framework.components.noise import greatest_auc
 from gr_framework.data.dataset import Split
 from gr_framework.data.holdout import Subset
 from gr_framework.data.ledger import Ledger
@@ -44,6 +45,8 @@ def audit_run(
     found = audit(scholar, rows(encoded.train), rows(tested.test))
     if unseen and not found["classes"]:
         raise ScholarError(f"{unseen} has no new rows of this run's classes; give other data as --unseen")
+    if privacy := scholar.privacy:
+        found["allowed"] = greatest_auc(privacy.epsilon, privacy.delta)
     taught = {str(label) for index in tasks for label in stream.labels(index)}
     left_out = len(taught - {str(row["class"]) for row in found["classes"]})
     return found | {"unseen": "given" if unseen else results["scored_on"], "on_twin": on_twin, "left_out": left_out}

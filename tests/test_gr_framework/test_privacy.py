@@ -87,7 +87,8 @@ def test_the_guarantee_and_its_limits_are_stated_and_go_with_the_model(scholar, 
         assert stated["privacy"] in " ".join(text.split())
 
     before = {path: path.stat().st_mtime_ns for path in Path("run").rglob("*")}
-    assert "not saved" in scholar("quality", "run")
+    audited = scholar("quality", "run")
+    assert "not saved" in audited and "the guarantee allows up to" in audited
     assert before == {path: path.stat().st_mtime_ns for path in Path("run").rglob("*")}
 
     scholar("distill", "run", "--distill.steps=2", "--mlp.hidden=4", "--out=small")

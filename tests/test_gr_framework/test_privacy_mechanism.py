@@ -9,7 +9,7 @@ from scipy.integrate import quad
 from scipy.stats import kstest, norm
 
 from gr_framework import DataSpec, Privacy, Rows, Scholar, principal_axes, release
-from gr_framework.components.noise import entropy_normal, noise_multiplier, noisy
+from gr_framework.components.noise import entropy_normal, greatest_auc, noise_multiplier, noisy
 from gr_framework.evaluation.membership import audit
 from gr_framework.randomness import seeded
 
@@ -110,4 +110,5 @@ def test_at_epsilon_one_the_audit_finds_no_more_than_the_guarantee_allows():
         sides = (dict(enumerate(scholar.encode(x).values.split(10)[:20])) for x in (learned, unseen))
         found[bool(privacy)] = max(attack["auc"] for attack in audit(scholar, *sides)["mean"].values())
     allowed = norm.cdf(1 / noise_multiplier(1, privacy.delta) / 2**0.5)
+    assert greatest_auc(1, privacy.delta) == pytest.approx(allowed)
     assert found[False] > 0.95 and found[True] < allowed + 0.1  # over three standard errors
