@@ -59,8 +59,8 @@ def test_saving_adds_to_a_scholars_own_folder_and_replaces_no_other(scholar, no_
     scholar("train", *QUICK, "--tasks=1", "--out=run")
     mine = taught(tiny_scholar(), (0, 1))
     mine.save("mine")
-    for folder in "run", "mine":
-        with pytest.raises(ScholarError, match="holds another scholar"):
+    for folder, cause in ("run", "holds a run"), ("mine", "holds another scholar"):
+        with pytest.raises(ScholarError, match=cause):
             taught(tiny_scholar(seed=1), (0, 1), (2, 3)).save(folder)
     taught(tiny_scholar(), (0, 1)).save("mine")  # the same program, run again
     taught(mine, (2,)).save("mine")
