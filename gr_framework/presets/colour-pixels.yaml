@@ -36,7 +36,7 @@ gan:
   latent: 64
   critic_steps: 2
   feature_loss: 30
-  steps: 700
+  steps: 500
   batch_size: 32
   lr: 1e-3
   mixed_precision: true
@@ -45,7 +45,7 @@ diffusion:
   channels: [48, 64]
   patch: 4
   predicts: clean
-  steps: 600
+  steps: 500
   batch_size: 32
   old_batch_size: 16
   sampling_steps: 5
