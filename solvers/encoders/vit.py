@@ -30,6 +30,8 @@ def block_features(network: Any, x: Tensor, blocks: int) -> tuple[Tensor, list[T
     *earlier, last = network.blocks
     chosen = range(len(earlier) - 1, -1, -max(1, len(network.blocks) // blocks))[:blocks]
     window, prefix, means = central_window(*network.patch_embed.grid_size).to(x), network.num_prefix_tokens, []
+    for block in network.blocks:  # in bfloat16 on a CPU, plain products are twice as fast as torch's fused attention
+        block.attn.fused_attn = not (x.is_cpu and torch.is_autocast_enabled("cpu"))
     tokens = network.norm_pre(network._pos_embed(network.patch_embed(x)))
     for index, block in enumerate(earlier):
         tokens = block(tokens)
