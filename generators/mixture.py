@@ -30,7 +30,7 @@ from gr_framework import (
 )
 
 MAX_POOLED_FEATURES = 8192
-NOVELTY = 0.15  # how far a new class may lie outside the span of earlier ones, in pooled covariances
+NOVELTY = 0.05  # how far a new class may lie outside the span of earlier ones, in pooled covariances
 WIDE = 256  # features, from which a product pays for a kernel that the next class makes useless
 DERIVED = ("_axes", "_edges", "_factor", "_density")
 
