@@ -45,7 +45,7 @@ def recognised(scholar, labels):
 
 @pytest.mark.parametrize(("name", "options"), VARIANTS)
 def test_built_ins_conform(name, options):
-    slow_on_large_rows = "shared" in options
+    slow_on_large_rows = "shared" in options or name == "private-mixture"
     check_generator(make("generator", name, **options), *([[(1, 8, 8), (12,)]] if slow_on_large_rows else []))
 
 

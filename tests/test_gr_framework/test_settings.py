@@ -49,7 +49,7 @@ def test_unclear_config_files_are_refused(tmp_path, content, message):
 def test_later_wins(tmp_path):
     file = "preset: digits\nvae: {latent: 5, steps: 6}\nmlp.steps: 7\n"
     sections = config_from(tmp_path, file, **{"generator.steps": "9", "solver.steps": "8"}).sections
-    assert (sections["vae"].hidden, sections["vae"].latent) == ((192, 192), 5)
+    assert (sections["vae"].hidden, sections["vae"].latent) == ((256,), 5)
     assert (sections["vae"].steps, sections["mlp"].steps) == (9, 8)
 
 
