@@ -39,7 +39,8 @@ class ReplayChecks:
             self._picture(scholar, recorder)
 
     def faults(self, scholar: Scholar) -> list[str]:
-        if not (scholar.generator and self.real):
+        # What is drawn from the solver is not meant to resemble real rows.
+        if not (scholar.generator and self.real) or scholar.generator.follows_solver:
             return []
         checked = thinned(sorted(self.real), MOST_CHECKED)
         samples = fixed_samples(scholar, SAMPLES, checked if scholar.generator.conditional else None)
