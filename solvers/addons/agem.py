@@ -13,8 +13,7 @@ def project(gradients: Sequence[Tensor], reference: Sequence[Tensor]) -> None:
     """Take out of `gradients`, as one vector, any part that points against `reference`."""
     agreement, length = _dot(gradients, reference), _dot(reference, reference)
     excess = agreement.clamp(max=0) / length.clamp(min=torch.finfo(length.dtype).tiny)
-    for gradient, direction in zip(gradients, reference, strict=True):
-        gradient.addcmul_(direction, excess, value=-1)
+    torch._foreach_sub_(list(gradients), torch._foreach_mul(list(reference), excess))
 
 
 class AGEM(ReplayRule):
@@ -41,4 +40,4 @@ def _mean(losses: Tensor, chosen: Tensor) -> Tensor:
 
 
 def _dot(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
-    return torch.stack([a.flatten() @ b.flatten() for a, b in zip(first, second, strict=True)]).sum()
+    return torch.stack([each.sum() for each in torch._foreach_mul(list(first), list(second))]).sum()
