@@ -19,7 +19,7 @@ MOST_LOST = 0.1  # of the CPU's accuracy: the devices draw different random numb
 MOST_MOVED = 0.02  # of a probability, when the scholar is saved and loaded on the CPU
 SPECIAL: dict[str, dict[str, Any]] = {
     "inversion": {"solver": "quick-resnet"},
-    "timm-net": {"timm-net.pretrained": False, "solver.steps": 50},
+    "timm-net": {"timm-net.pretrained": False, "solver.steps": 60, "solver.batch_size": 32},
     "trained": {"trained.channels": (32,), "trained.steps": 100},
 }
 LEFT_OUT = ("network", "none", "timm")  # they need a module, are in every case, or need a download
