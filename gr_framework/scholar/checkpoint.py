@@ -89,9 +89,11 @@ def save(scholar: Saveable, folder: Path, of: int | None = None, share_with: Pat
 
 def require_own_folder(scholar: Saveable, folder: Path) -> None:
     """A folder may only gain later states of the scholar that it holds."""
-    if any((folder / name).exists() for name in ("config.yaml", "learned-rows.json")):
+    tasks = saved_tasks(folder)
+    records = ("config.yaml", "learned-rows.json", *([] if tasks else ["history.json"]))
+    if any((folder / name).exists() for name in records):
         raise ScholarError(f"{folder} holds a run, whose records would no longer be true; save to another folder")
-    if not (tasks := saved_tasks(folder)):
+    if not tasks:
         return
     if tasks[-1] > scholar.syllabus.tasks:
         raise ScholarError(f"{folder} holds a scholar with more tasks than this one; save to another folder")
